@@ -12,7 +12,7 @@ MASTERS = sorted((Path(__file__).parents[1] / "solutions").glob("*.ipynb"))
 # The one cell of the lessons that has widgets. Moving a slider must redraw its picture.
 SLIDERS = """
 import ipywidgets
-from tfdata_course.display.lessons import prefetch
+from tfdata_course.lessons.draw import prefetch
 prefetch.sliders(load=6, step=10)
 sliders = [w for w in ipywidgets.Widget.widgets.values() if isinstance(w, ipywidgets.IntSlider)]
 assert ipywidgets.__version__.startswith("7") and len(sliders) == 4

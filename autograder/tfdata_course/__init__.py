@@ -3,6 +3,10 @@
 from importlib import import_module
 from typing import Any
 
+from tfdata_course import old_names
+
+old_names.install()
+
 # Resolved on first use, so that importing the package does not import TensorFlow.
 _HOMES = {
     "check": "api.exercises",

@@ -30,10 +30,10 @@ import numpy as np
 from PIL import Image
 
 from tfdata_course import data
-from tfdata_course.display.lessons import python_batching as draw
-from tfdata_course.measure.probes import CallLog
+from tfdata_course.lessons import CallLog
+from tfdata_course.lessons.draw import python_batching as draw
 
-draw.building_site()
+draw.loader_and_model()
 
 # %% [markdown]
 # ## A loader in three lines

@@ -28,11 +28,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.display.lessons import first_pipeline as draw
+from tfdata_course.lessons.draw import first_pipeline as draw
 
 Dataset = tf.data.Dataset
 pixels, labels = data.fashion_mnist()
-draw.plumbing()
+draw.stages()
 
 # %% [markdown]
 # ## Tensors in five minutes

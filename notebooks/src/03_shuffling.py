@@ -24,10 +24,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.display.lessons import shuffling as draw
-from tfdata_course.measure.training import train
+from tfdata_course.lessons import train
+from tfdata_course.lessons.draw import shuffling as draw
 
-draw.buffer_at_work()
+draw.shuffle_buffer()
 
 # %% [markdown]
 # Two facts about this dealer explain every bug in the chapter. She can only deal **a card that is

@@ -26,10 +26,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.display import figures
-from tfdata_course.display.lessons import prefetch as draw
-from tfdata_course.grading.pictures import Bars
-from tfdata_course.measure.watching import SlowStage, watch
+from tfdata_course.lessons import Bars, SlowStage, show, watch
+from tfdata_course.lessons.draw import prefetch as draw
 
 draw.two_threads()
 
@@ -80,7 +78,7 @@ def time_epoch(ds, step):
 
 batches = examples.batch(64)
 epochs = {f"epoch {n}": 1000 * time_epoch(batches, train_step) for n in range(1, 7)}
-figures.show(Bars("Six identical epochs. The first takes far longer than the rest.", epochs, "ms"))
+show(Bars("Six identical epochs. The first takes far longer than the rest.", epochs, "ms"))
 
 # %% [markdown]
 # The first epoch paid for compiling the step. Had you timed the old pipeline first and your new one
@@ -233,7 +231,7 @@ for name, step in steps.items():
         for _ in range(3)
     ]
     gains[name] = np.median(ratios)
-figures.show(Bars("Speed-up from prefetch, by kind of step.", gains, "speed-up (1 is none)"))
+show(Bars("Speed-up from prefetch, by kind of step.", gains, "speed-up (1 is none)"))
 
 # %% [markdown]
 # The sleeping step leaves the cores to the input. The busy one can only gain from cores that a
@@ -334,7 +332,7 @@ for _ in range(3):
     for name, experiment in experiments.items():
         times[name].append(1000 * time_epoch(*experiment))
 medians = {name: np.median(values) for name, values in times.items()}
-figures.show(Bars("An epoch as it is, with a free input, and with a free model.", medians, "ms"))
+show(Bars("An epoch as it is, with a free input, and with a free model.", medians, "ms"))
 
 # %% [markdown]
 # Of the two lower bars, **the longer is your bottleneck**. If taking the model away hardly helped,

@@ -27,10 +27,10 @@ import tensorflow as tf
 from scipy import ndimage
 
 from tfdata_course import data
-from tfdata_course.display.lessons import parallel_map as draw
+from tfdata_course.lessons.draw import parallel_map as draw
 
 AUTOTUNE = tf.data.AUTOTUNE
-draw.launderette()
+draw.parallel_calls()
 
 # %% [markdown]
 # ## Some real ironing

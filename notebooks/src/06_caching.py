@@ -26,8 +26,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.display.lessons import caching as draw
-from tfdata_course.measure.training import train
+from tfdata_course.lessons import train
+from tfdata_course.lessons.draw import caching as draw
 
 AUTOTUNE = tf.data.AUTOTUNE
 draw.what_runs()

@@ -30,9 +30,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.data.slow_storage import SlowStorage
-from tfdata_course.display.lessons import files as draw
-from tfdata_course.measure.training import train
+from tfdata_course.lessons import SlowStorage, train
+from tfdata_course.lessons.draw import files as draw
 
 scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)  # deleted when the kernel ends
 workdir = Path(scratch.name)
@@ -458,7 +457,7 @@ try:
     import tensorflow_datasets as tfds
 except ImportError:
     tfds = None
-    print('To run this section: pip install ".[tools]" in the course\'s folder, then restart.')
+    print('To run this section: pip install "tensorflow-datasets<5" in a terminal, then restart.')
 if tfds and not hasattr(tfds, "core"):  # it logs a failed import, and carries on half loaded
     tfds = None
     print('TFDS did not load. With protobuf 5: pip install "tensorflow-metadata<1.18"; restart.')

@@ -27,8 +27,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.display.lessons import sequences as draw
-from tfdata_course.measure.capture import captured_output
+from tfdata_course.lessons import captured_output
+from tfdata_course.lessons.draw import sequences as draw
 
 keras.config.disable_interactive_logging()  # no progress bars
 

@@ -31,9 +31,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.display.lessons import training as draw
-from tfdata_course.measure.rewrites import ops_traced_and_run
-from tfdata_course.measure.timing import stopwatch
+from tfdata_course.lessons import ops_traced_and_run, stopwatch
+from tfdata_course.lessons.draw import training as draw
 
 draw.trace_and_replay()
 

@@ -32,12 +32,8 @@ import psutil
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.display import figures
-from tfdata_course.display.lessons import accelerators as draw
-from tfdata_course.display.trace_viewer import tensorboard
-from tfdata_course.grading.pictures import Bars
-from tfdata_course.measure.devices import pause, queued_execution
-from tfdata_course.measure.watching import watch
+from tfdata_course.lessons import Bars, pause, queued_execution, show, tensorboard, watch
+from tfdata_course.lessons.draw import accelerators as draw
 
 draw.host_and_device()
 
@@ -104,7 +100,7 @@ with tf.device(DEVICE), contextlib.nullcontext() if HAS_GPU else queued_executio
     read = time.perf_counter()
 
 lines = {"five calls of heavy": 1000 * (called - start), "float(result)": 1000 * (read - called)}
-figures.show(Bars("Time on each line. Reading the result takes nearly all of it.", lines, "ms"))
+show(Bars("Time on each line. Reading the result takes nearly all of it.", lines, "ms"))
 
 # %% [markdown]
 # Converting one number to a `float` appears to cost far more than billions of multiplications. The
@@ -162,7 +158,7 @@ compact = tf.saturate_cast(tf.round(resized), tf.uint8)
 sizes = {"the JPEG file": len(jpeg.numpy()) / 1000}
 for name, tensor in {"decoded": decoded, "resized": resized, "cast back": compact}.items():
     sizes[f"{name} ({tensor.dtype.name})"] = tensor.numpy().nbytes / 1000
-figures.show(Bars("One photo at each stage. It is largest after resizing.", sizes, "kB"))
+show(Bars("One photo at each stage. It is largest after resizing.", sizes, "kB"))
 
 # %% [markdown]
 # It *grew*. `resize` returns `float32`, which takes four bytes for a value that began as one. Those

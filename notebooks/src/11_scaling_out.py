@@ -38,7 +38,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.display.lessons import scaling_out as draw
+from tfdata_course.lessons.draw import scaling_out as draw
 
 draw.three_layouts()
 

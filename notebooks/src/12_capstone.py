@@ -27,11 +27,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfdata_course.data.photo_shards import sorted_photo_shards
-from tfdata_course.data.slow_storage import SlowStorage
-from tfdata_course.display.lessons import capstone as draw
+from tfdata_course.lessons import SlowStorage, sorted_photo_shards
+from tfdata_course.lessons.draw import capstone as draw
 
-draw.hose()
+draw.slowest_stage()
 
 # %% [markdown]
 # So the method is a loop, and before you go round it, you check that what comes out is water.

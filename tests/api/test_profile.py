@@ -7,8 +7,8 @@ import tensorflow as tf
 
 import tfdata_course as course
 from tfdata_course import data
-from tfdata_course.diagnosis.bottlenecks import advise
 from tfdata_course.measure.internals import graph
+from tfdata_course.speed.bottlenecks import advise
 
 Dataset = tf.data.Dataset
 

@@ -11,12 +11,12 @@ from nbformat import v4
 from tests.classroom.toy import RIGHT, TEMPLATE, as_bytes, cell_of, work
 from tfdata_course import catalog, folders
 from tfdata_course.classroom.demo import with_answers
-from tfdata_course.marking import reading, rebuild
+from tfdata_course.marking import notebook_file, rebuild
 from tfdata_course.marking.verdicts import about
 
 
 def rebuilt(notebook, template=TEMPLATE):
-    return rebuild.rebuild(template, reading.parse(as_bytes(notebook)).cells)
+    return rebuild.rebuild(template, notebook_file.parse(as_bytes(notebook)).cells)
 
 
 def what_counts(notebook):
@@ -166,5 +166,5 @@ def test_answers_written_beside_untouched_cells_are_found():
     ids=range(6),
 )
 def test_what_is_not_a_notebook_is_refused(content):
-    with pytest.raises(reading.UnreadableNotebook):
-        reading.parse(content)
+    with pytest.raises(notebook_file.UnreadableNotebook):
+        notebook_file.parse(content)

@@ -17,9 +17,9 @@ from tests.diagnosis import pipelines
 from tests.diagnosis.pipelines import COUNT, SORTED, D, fed, generated, noisy, on_x, table
 from tfdata_course import diagnosis
 from tfdata_course.diagnosis import examination
-from tfdata_course.measure.budget import Budget
+from tfdata_course.diagnosis.experiments.budget import Budget
+from tfdata_course.diagnosis.experiments.rehearsal import Rehearsal
 from tfdata_course.measure.internals import execution, graph
-from tfdata_course.measure.rehearsal import Rehearsal
 from tfdata_course.measure.stages import Stage
 
 

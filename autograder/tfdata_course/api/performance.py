@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import tensorflow as tf
 
 from tfdata_course.api.arguments import require_count, require_seconds
-from tfdata_course.diagnosis import bottlenecks
 from tfdata_course.display.comparison import Comparison
 from tfdata_course.display.profile import Profile
 from tfdata_course.display.progress_bar import progress_bar
-from tfdata_course.measure import machine, profiling
-from tfdata_course.measure.comparison import Builder, time_builders
-from tfdata_course.measure.trials import Step
+from tfdata_course.measure import machine
+from tfdata_course.speed import bottlenecks, profiling
+from tfdata_course.speed.comparison import Builder, time_builders
+from tfdata_course.speed.trials import Step
 
 
 def compare(

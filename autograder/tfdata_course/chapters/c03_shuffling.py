@@ -7,13 +7,13 @@ from typing import TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tfdata_course.diagnosis import delivery, memory, ordering, splits
+from tfdata_course.diagnosis import memory, ordering, splits
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, parts, streams, workloads
+from tfdata_course.grading import criteria, delivery, parts, streams, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.parts import Parts
 from tfdata_course.grading.pictures import Bars, Points
-from tfdata_course.measure.tracking import Run
+from tfdata_course.grading.tracking import Run
 
 Dataset: TypeAlias = tf.data.Dataset
 _SHUFFLED = (*criteria.DELIVERS_BATCHES, criteria.NEW_BATCH_MATES, criteria.WELL_MIXED)

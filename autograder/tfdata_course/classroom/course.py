@@ -17,7 +17,7 @@ from traitlets import Bool, Float, Integer
 from traitlets.config import Config, Configurable, PyFileConfigLoader
 
 from tfdata_course.errors import UserError
-from tfdata_course.marking.kernel import Limits
+from tfdata_course.marking.kernel import KernelLimits
 
 CONFIG_FILE = "nbgrader_config.py"
 
@@ -28,18 +28,22 @@ QUIET.setLevel(logging.ERROR)
 warnings.filterwarnings("ignore", "Object of type .* not in session", module="nbgrader")
 
 
-class Grading(Configurable):
+class KernelSettings(Configurable):
     """The `c.Grading` settings of nbgrader_config.py."""
 
-    cell_seconds = Float(Limits.cell_seconds, min=1).tag(config=True)
-    notebook_seconds = Float(Limits.notebook_seconds, min=1).tag(config=True)
-    memory_mb = Integer(Limits.memory_mb, min=1).tag(config=True)
-    processes = Integer(Limits.processes, min=4).tag(config=True)
-    output_mb = Float(Limits.output_mb, min=0.1).tag(config=True)
+    cell_seconds = Float(KernelLimits.cell_seconds, min=1).tag(config=True)
+    notebook_seconds = Float(KernelLimits.notebook_seconds, min=1).tag(config=True)
+    memory_mb = Integer(KernelLimits.memory_mb, min=1).tag(config=True)
+    processes = Integer(KernelLimits.processes, min=4).tag(config=True)
+    output_mb = Float(KernelLimits.output_mb, min=0.1).tag(config=True)
     sandbox = Bool(True).tag(config=True)
 
-    def limits(self) -> Limits:
-        return Limits(
+    @classmethod
+    def section_names(cls) -> list[str]:
+        return ["Grading"]
+
+    def limits(self) -> KernelLimits:
+        return KernelLimits(
             self.cell_seconds, self.notebook_seconds, self.memory_mb, self.processes, self.output_mb
         )
 
@@ -54,7 +58,7 @@ class Course:
             )
         try:
             self.config = config or PyFileConfigLoader(CONFIG_FILE, str(self.root)).load_config()
-            self.grading = Grading(config=self.config)
+            self.settings = KernelSettings(config=self.config)
         except Exception as error:  # the file is the instructor's own Python
             raise UserError(f"{CONFIG_FILE} cannot be used: {error}") from error
         self.directory = self.coursedir()

@@ -25,7 +25,7 @@ def extend(course: Course, assignment: str, student: str, hours: float) -> datet
     """Replaces any earlier extension, and returns the student's own due date."""
     with course.gradebook() as gradebook:
         if gradebook.find_assignment(assignment).duedate is None:
-            raise UserError(f"{assignment} has no due date. Set one with `class due`.")
+            raise UserError(f"Set a due date first: tfdata-course class due {assignment} WHEN")
         try:
             gradebook.find_student(student)
         except MissingEntry as error:

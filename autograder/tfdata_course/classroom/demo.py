@@ -45,7 +45,7 @@ def _work(release: Any, master: Any) -> list[bytes]:
     return [*files, files[0][: len(files[0]) // 2]]
 
 
-def add(course: Course, assignment: str) -> intake.Outcome:
+def add(course: Course, assignment: str) -> intake.Placements:
     """Writes demo/roster.csv and demo/submissions.zip, and imports them."""
     release, master = (
         json.loads(course.notebook(step, assignment).read_bytes()) for step in ("release", "source")

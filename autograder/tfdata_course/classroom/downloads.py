@@ -11,7 +11,7 @@ from datetime import datetime, tzinfo
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from tfdata_course.errors import UserError
-from tfdata_course.marking.reading import MAX_NOTEBOOK_BYTES, UnreadableNotebook, read_bytes
+from tfdata_course.marking.notebook_file import MAX_NOTEBOOK_BYTES, UnreadableNotebook, read_bytes
 
 MAX_DOWNLOAD_BYTES = 2 * 2**30
 MAX_FILES = 20_000

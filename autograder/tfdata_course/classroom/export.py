@@ -2,9 +2,9 @@
 
 import csv
 import io
-from collections.abc import Callable
 from typing import Any
 
+from tfdata_course.classroom.platforms import GRADE_SHEETS
 from tfdata_course.classroom.standings import Standing
 
 Rows = list[list[Any]]
@@ -37,29 +37,11 @@ def _totals(results: Results) -> dict[Any, list[float | None]]:
     return totals
 
 
-def _canvas(results: Results) -> Rows:
-    rows: Rows = [["Student", "ID", "SIS User ID", "SIS Login ID", "Section", *results]]
-    rows.append(
-        ["Points Possible", "", "", "", "", *(sum(p.values()) for p, _ in results.values())]
-    )
-    for student, totals in _totals(results).items():
-        name = ", ".join(filter(None, (student.last_name, student.first_name))) or student.id
-        rows.append([name, student.lms_user_id, "", student.id, "", *totals])
-    return rows
-
-
-def _moodle(results: Results) -> Rows:
-    rows: Rows = [["First name", "Last name", "Username", "Email address", *results]]
-    for student, totals in _totals(results).items():
-        rows.append([student.first_name, student.last_name, student.id, student.email, *totals])
-    return rows
-
-
-LAYOUTS: dict[str, Callable[[Results], Rows]] = {
-    "csv": _detailed,
-    "canvas": _canvas,
-    "moodle": _moodle,
-}
+def _rows(results: Results, layout: str) -> Rows:
+    if layout == "csv":
+        return _detailed(results)
+    maxima = {name: sum(points.values()) for name, (points, _) in results.items()}
+    return GRADE_SHEETS[layout](maxima, _totals(results))
 
 
 def _cell(value: Any) -> Any:
@@ -73,6 +55,6 @@ def _cell(value: Any) -> Any:
 
 def as_csv(results: Results, layout: str) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows([map(_cell, row) for row in LAYOUTS[layout](results)])
+    csv.writer(text).writerows([map(_cell, row) for row in _rows(results, layout)])
     # Excel needs the byte-order mark to read accents; an importer may take it for a heading.
     return text.getvalue().encode("utf-8-sig" if layout == "csv" else "utf-8", errors="replace")

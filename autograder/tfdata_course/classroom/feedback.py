@@ -7,7 +7,7 @@ from pathlib import Path
 from nbgrader.converters import GenerateFeedback
 
 from tfdata_course.classroom import deadlines, standings
-from tfdata_course.classroom.grading import Assignment
+from tfdata_course.classroom.coordinator import Assignment
 from tfdata_course.folders import write_whole
 
 

@@ -9,7 +9,7 @@ from nbgrader.converters import Autograde, GenerateAssignment, GenerateFeedback
 from traitlets.config import Config
 
 from tfdata_course.catalog import METADATA_KEY
-from tfdata_course.classroom import grading
+from tfdata_course.classroom import coordinator
 from tfdata_course.classroom.course import Course
 from tfdata_course.classroom.release import InsertStarters
 
@@ -34,9 +34,9 @@ class GradeSubmission(preprocessors.NbGraderPreprocessor):
         names = resources["nbgrader"]
         course = Course(Path(self.parent.parent.coursedir.root), self.config)
         if names["notebook"] == names["assignment"]:
-            assignment = grading.Assignment(course, names["assignment"])
+            assignment = coordinator.Assignment(course, names["assignment"])
             if METADATA_KEY in assignment.template.metadata:
-                return grading.grade_one(assignment, names["student"]), resources
+                return coordinator.grade_one(assignment, names["student"]), resources
         for trait in ("sanitize_preprocessors", "autograde_preprocessors"):
             for step in _stock(Autograde, trait):
                 notebook, resources = step(parent=self.parent)(notebook, resources)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import shutil
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field, replace
@@ -14,18 +13,17 @@ from nbformat import NotebookNode
 from tfdata_course.classroom import downloads, roster, submissions
 from tfdata_course.classroom.course import Course
 from tfdata_course.classroom.downloads import File
+from tfdata_course.classroom.platforms import OWNER_RULES
 from tfdata_course.classroom.submissions import RECEIPT_FILE, TIMESTAMP_FILE, Receipt
 from tfdata_course.errors import UserError
 from tfdata_course.folders import write_whole
-from tfdata_course.marking.reading import UnreadableNotebook, parse
+from tfdata_course.marking.notebook_file import UnreadableNotebook, parse
 
-_CANVAS = re.compile(r"(?P<name>[^_]*)_(?P<late>(?i:late)_)?(?P<user>\d+)_(?P<upload>\d+)_.+")
-_MOODLE = re.compile(r"(?P<name>.+)_\d+_assignsubmission_file(_.*)?")
 _LITTER = {"__MACOSX", ".ipynb_checkpoints", ".DS_Store", "Thumbs.db", TIMESTAMP_FILE}
 
 
 @dataclass
-class Outcome:
+class Placements:
     placed: dict[str, str] = field(default_factory=dict)  # student: file
     unchanged: list[str] = field(default_factory=list)
     superseded: list[str] = field(default_factory=list)
@@ -64,8 +62,8 @@ def enrolled(course: Course) -> list[roster.Student]:
 
 def import_download(
     course: Course, assignment: str, source: Path, zone: tzinfo | None = None
-) -> Outcome:
-    students, template, outcome = enrolled(course), course.template(assignment), Outcome()
+) -> Placements:
+    students, template, placements = enrolled(course), course.template(assignment), Placements()
     if not students:
         raise UserError("The class has no students yet. Give a class list with --roster.")
     originals = course.root / "originals" / assignment
@@ -73,10 +71,10 @@ def import_download(
         raise UserError("The download cannot be the class folder, or a folder that holds it.")
     with downloads.opened(source, zone) as files:
         _keep_original(source, files, originals)
-        attempts = _attempts(files, roster.Directory(students), template, outcome)
+        attempts = _attempts(files, roster.Directory(students), template, placements)
         for student, theirs in sorted(attempts.items()):
             *earlier, latest = sorted(theirs, key=lambda attempt: attempt.receipt.recency)
-            outcome.superseded += [str(attempt.file.path) for attempt in earlier]
+            placements.superseded += [str(attempt.file.path) for attempt in earlier]
             tied = [a for a in earlier if a.receipt.recency == latest.receipt.recency]
             if any(attempt.file.read() != latest.file.read() for attempt in tied):
                 note = f"Several notebooks could be the latest; {latest.file.path.name} was taken."
@@ -86,11 +84,11 @@ def import_download(
                 student,
                 latest,
                 originals,
-                outcome,
+                placements,
             )
     present = set(course.students_in("submitted", assignment))
-    outcome.missing = sorted(student.id for student in students if student.id not in present)
-    return outcome
+    placements.missing = sorted(student.id for student in students if student.id not in present)
+    return placements
 
 
 def _keep_original(source: Path, files: list[File], originals: Path) -> None:
@@ -114,7 +112,7 @@ def _keep_original(source: Path, files: list[File], originals: Path) -> None:
 
 
 def _attempts(
-    files: list[File], directory: roster.Directory, template: NotebookNode, outcome: Outcome
+    files: list[File], directory: roster.Directory, template: NotebookNode, placements: Placements
 ) -> dict[str, list[_Attempt]]:
     stamps = {f.path.parent: f for f in files if f.path.name == TIMESTAMP_FILE and not f.refusal}
     # Files that all bear one time were stamped when the download was made.
@@ -136,7 +134,7 @@ def _attempts(
                 attempt = _Attempt(file, replace(attempt.receipt, saved=saved), submitted)
             attempts[student].append(attempt)
         except (_Unplaced, UnreadableNotebook) as error:
-            outcome.unplaced.append((str(file.path), str(error)))
+            placements.unplaced.append((str(file.path), str(error)))
     return attempts
 
 
@@ -150,39 +148,17 @@ def _is_notebook(file: File) -> bool:
 
 
 def _identify(file: File, directory: roster.Directory, time_is_real: bool) -> tuple[str, _Attempt]:
-    copy = submissions.copy_number(file.path.name)
-    receipt = Receipt(str(file.path), saved=file.saved, copy=copy)
-    submitted = None
-    if moodle := next(filter(None, map(_MOODLE.fullmatch, file.path.parts)), None):
-        fits = directory.by_name(moodle["name"])
-        if time_is_real and file.saved:
-            submitted = datetime.fromtimestamp(file.saved, UTC).replace(tzinfo=None)
-    elif not (fits := _by_folder(file, directory)):
-        if canvas := _CANVAS.fullmatch(file.path.name):
-            fits = directory.by_canvas_user(canvas["user"], canvas["name"])
-            receipt = replace(receipt, upload=int(canvas["upload"]), late=bool(canvas["late"]))
-        else:
-            fits = _by_file_name(file, directory)
-    if not fits:
+    owner = next(filter(None, (rule(file.path, directory) for rule in OWNER_RULES)), None)
+    if not owner or not owner.ids:
         raise _Unplaced("its name matches nobody on the roster")
-    if len(fits) > 1:
-        raise _Unplaced(
-            f"its name fits {' and '.join(sorted(fits))}; put it in a folder named by id"
-        )
-    return next(iter(fits)), _Attempt(file, receipt, submitted)
-
-
-def _by_folder(file: File, directory: roster.Directory) -> set[str]:
-    fits = (directory.by_id(part) or directory.by_name(part) for part in file.path.parent.parts)
-    return next(filter(None, fits), set())
-
-
-def _by_file_name(file: File, directory: roster.Directory) -> set[str]:
-    """The longest start of the name that is an id, so `ann_lee_3` is ann_lee's and not ann's."""
-    stem = file.path.stem.removesuffix(".ipynb")
-    ends = [match.start() for match in re.finditer(r"[_ (-]|$", stem)]
-    fits = (directory.by_id(stem[:end]) or directory.by_name(stem[:end]) for end in reversed(ends))
-    return next(filter(None, fits), set())
+    if len(owner.ids) > 1:
+        fits = " and ".join(sorted(owner.ids))
+        raise _Unplaced(f"its name fits {fits}; put it in a folder named by id")
+    copy, submitted = submissions.copy_number(file.path.name), None
+    receipt = Receipt(str(file.path), owner.upload, saved=file.saved, copy=copy, late=owner.late)
+    if owner.dated and time_is_real and file.saved:
+        submitted = datetime.fromtimestamp(file.saved, UTC).replace(tzinfo=None)
+    return next(iter(owner.ids)), _Attempt(file, receipt, submitted)
 
 
 def _is_older(attempt: _Attempt, folder: Path) -> bool:
@@ -194,13 +170,15 @@ def _is_older(attempt: _Attempt, folder: Path) -> bool:
     return old is not None and (new.saved, new.copy) < (old.saved, old.copy)
 
 
-def _place(path: Path, student: str, attempt: _Attempt, originals: Path, outcome: Outcome) -> None:
+def _place(
+    path: Path, student: str, attempt: _Attempt, originals: Path, placements: Placements
+) -> None:
     folder, content = path.parent, attempt.file.read()
     if path.is_file() and path.read_bytes() == content:
-        outcome.unchanged.append(student)  # and it keeps its first time and late mark
+        placements.unchanged.append(student)  # and it keeps its first time and late mark
         return
     if _is_older(attempt, folder):
-        outcome.superseded.append(str(attempt.file.path))
+        placements.superseded.append(str(attempt.file.path))
         return
     if folder.exists():
         replaced = originals / "replaced" / student / datetime.now(UTC).strftime("%Y%m%dT%H%M%S%f")
@@ -210,4 +188,4 @@ def _place(path: Path, student: str, attempt: _Attempt, originals: Path, outcome
     if attempt.submitted:
         write_whole(folder / TIMESTAMP_FILE, f"{attempt.submitted} UTC".encode())
     write_whole(path, content)
-    outcome.placed[student] = str(attempt.file.path)
+    placements.placed[student] = str(attempt.file.path)

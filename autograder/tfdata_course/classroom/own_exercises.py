@@ -17,7 +17,7 @@ from tfdata_course.classroom.course import Course
 from tfdata_course.classroom.release import learner_version
 from tfdata_course.errors import UserError
 from tfdata_course.grading.exercise import Exercise
-from tfdata_course.marking import reading, rebuild, running, verdicts
+from tfdata_course.marking import notebook_file, rebuild, running, verdicts
 from tfdata_course.marking.kernel import Setting
 
 
@@ -79,10 +79,10 @@ def _prove(course: Course, definition: Path, cells: list[nbformat.NotebookNode])
     masters.append(trial, definition.stem, cells)
     template = learner_version(trial)
     files = {definition.name: definition.read_bytes()}
-    setting = Setting(course.grading.limits(), {"NBGRADER_EXECUTION": "autograde"}, files)
+    setting = Setting(course.settings.limits(), {"NBGRADER_EXECUTION": "autograde"}, files)
 
     def verdict_on(notebook: nbformat.NotebookNode) -> verdicts.Verdict:
-        work = reading.parse(nbformat.writes(notebook).encode())
+        work = notebook_file.parse(nbformat.writes(notebook).encode())
         return verdicts.of_notebook(running.mark(rebuild.rebuild(template, work.cells), setting))[0]
 
     reference = verdict_on(trial)

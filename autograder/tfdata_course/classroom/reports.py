@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
-from tfdata_course.classroom.intake import Outcome
+from tfdata_course.classroom.intake import Placements
 from tfdata_course.classroom.standings import Standing, common_faults
 from tfdata_course.marking import verdicts as marking
 
@@ -39,14 +39,14 @@ def _table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
         _console().print("", table)
 
 
-def imported(outcome: Outcome) -> None:
-    say(f"{len(outcome.placed)} imported, {len(outcome.unchanged)} unchanged.")
-    for name in outcome.superseded:
+def imported(placements: Placements) -> None:
+    say(f"{len(placements.placed)} imported, {len(placements.unchanged)} unchanged.")
+    for name in placements.superseded:
         say(f"Superseded by a later attempt: {name}")
-    for name, why in outcome.unplaced:
+    for name, why in placements.unplaced:
         say(f"Not placed: {name}: {why}.")
-    if outcome.missing:
-        say(f"Nothing yet from: {', '.join(outcome.missing)}")
+    if placements.missing:
+        say(f"Nothing yet from: {', '.join(placements.missing)}")
 
 
 @contextlib.contextmanager

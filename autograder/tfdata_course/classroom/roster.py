@@ -47,6 +47,16 @@ class Student:
     lms_user_id: str = ""
 
 
+@dataclass(frozen=True)
+class Owner:
+    """What a downloaded file's path says. More than one of `ids` means that it cannot tell."""
+
+    ids: set[str]
+    upload: int = 0
+    late: bool = False
+    dated: bool = False  # whether the file's own time is when it was submitted
+
+
 def _key(text: str) -> str:
     """Without case, accents, spaces or punctuation, all of which downloads change."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from nbformat import NotebookNode
 
 from tfdata_course.classroom import intake, records, submissions
-from tfdata_course.classroom.grading import Assignment
+from tfdata_course.classroom.coordinator import Assignment
 from tfdata_course.classroom.roster import Student
 from tfdata_course.marking.rebuild import function_names, grade_id, has_role
 from tfdata_course.marking.verdicts import Verdict, about
@@ -54,9 +54,9 @@ def standings(assignment: Assignment) -> Iterator[Standing]:
             if id_ not in handed_in and marked is None:
                 yield Standing(student, "no submission")
             elif marked is None or id_ not in stored:
-                yield Standing(student, "not graded", flags=["Run `class grade`."])
+                yield Standing(student, "not graded", flags=["Run `tfdata-course class grade`."])
             elif id_ in handed_in and not assignment.is_current(id_, marked):
-                flag = "The work or the assignment changed after grading. Run `class grade`."
+                flag = "The work or the assignment has changed. Run `tfdata-course class grade`."
                 yield Standing(student, "not graded", flags=[flag])
             else:
                 folder = course.folder("submitted", assignment.name, id_)

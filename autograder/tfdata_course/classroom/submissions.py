@@ -10,7 +10,7 @@ from pathlib import Path
 from nbformat import NotebookNode
 from nbgrader.utils import parse_utc
 
-from tfdata_course.marking import reading, rebuild
+from tfdata_course.marking import notebook_file, rebuild
 
 RECEIPT_FILE = "import.json"
 RECEIPT_VERSION = 1
@@ -69,8 +69,8 @@ def timestamp_in(folder: Path) -> datetime | None:
 def is_other_work(template: NotebookNode, content: bytes) -> bool:
     """A damaged file may be the right one, so it is not."""
     try:
-        return not rebuild.resembles(template, reading.parse(content).cells)
-    except reading.UnreadableNotebook:
+        return not rebuild.resembles(template, notebook_file.parse(content).cells)
+    except notebook_file.UnreadableNotebook:
         return False
 
 
@@ -86,16 +86,16 @@ def read(folder: Path, template: NotebookNode) -> Submission:
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     ]
     try:
-        relevant = [p for p in paths if not is_other_work(template, reading.read_bytes(p))]
+        relevant = [p for p in paths if not is_other_work(template, notebook_file.read_bytes(p))]
         if not relevant:
-            raise reading.UnreadableNotebook("no notebook in it is work on this assignment")
+            raise notebook_file.UnreadableNotebook("no notebook in it is work on this assignment")
         # Copying a folder gives its files nearly the same time, which then says nothing.
         newest = max(path.stat().st_mtime for path in relevant)
         recent = [path for path in relevant if path.stat().st_mtime > newest - 2]
         chosen = max(recent, key=lambda path: (copy_number(path.name), path.stat().st_mtime))
-        content = reading.read_bytes(chosen)
-        if any(reading.read_bytes(path) != content for path in relevant):
+        content = notebook_file.read_bytes(chosen)
+        if any(notebook_file.read_bytes(path) != content for path in relevant):
             notes.append(f"Of {len(relevant)} notebooks, the latest was graded: {chosen.name}.")
-    except reading.UnreadableNotebook as error:
+    except notebook_file.UnreadableNotebook as error:
         return Submission(b"", str(error), timestamp, notes)
     return Submission(content, "", timestamp, notes)

@@ -31,13 +31,13 @@ def check(
 
 
 def _report(path: Path, cell_seconds: float) -> dict[str, Any]:
-    from tfdata_course.marking.kernel import Limits
-    from tfdata_course.marking.reading import UnreadableNotebook
+    from tfdata_course.marking.kernel import KernelLimits
+    from tfdata_course.marking.notebook_file import UnreadableNotebook
     from tfdata_course.marking.self_check import check_notebook
     from tfdata_course.marking.verdicts import UNGRADED
 
     try:
-        verdicts = check_notebook(path, Limits(cell_seconds=cell_seconds))
+        verdicts = check_notebook(path, KernelLimits(cell_seconds=cell_seconds))
     except UnreadableNotebook as error:
         return {"path": str(path), "error": str(error), "exercises": []}
     exercises = [

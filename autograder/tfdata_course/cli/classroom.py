@@ -39,7 +39,7 @@ class Layout(enum.StrEnum):
 def _with_nbgrader() -> Iterator[None]:
     with plain_errors():
         if not find_spec("nbgrader"):
-            raise UserError('This needs nbgrader. In the course\'s folder: pip install ".[lab]"')
+            raise UserError('This needs nbgrader. In the course\'s clone: pip install ".[lab]"')
         yield
 
 
@@ -56,7 +56,7 @@ def _class_here(*, writing: bool = True) -> Iterator["Course"]:
 def _chosen(course: "Course", names: list[str] | None) -> list[str]:
     with_work = [name for name in course.assignments if course.students_in("submitted", name)]
     if not names and not with_work:
-        raise UserError("Nothing has been submitted. Use `class import` or `nbgrader collect`.")
+        raise UserError("Nothing has been submitted. See `tfdata-course class import --help`.")
     return [course.require(name) for name in names or with_work]
 
 
@@ -191,23 +191,23 @@ def grade(
 ) -> None:
     """Grade what is new or changed. If it is interrupted, run it again."""
     with _class_here() as course:
-        from tfdata_course.classroom import grading, reports, standings, workers
+        from tfdata_course.classroom import coordinator, reports, standings, workers
         from tfdata_course.marking import sandbox
 
         names = _chosen(course, assignments)
         submitted = {name: course.students_in("submitted", name) for name in names}
         if unknown := set(student or []).difference(*submitted.values()):
             raise UserError(f"Nothing has been submitted by {', '.join(sorted(unknown))}.")
-        if not course.grading.sandbox:
+        if not course.settings.sandbox:
             reports.say("Students' code runs unconfined: c.Grading.sandbox is off.")
         elif not scheduler and not sandbox.available():
             reports.say("Students' code runs unconfined: bubblewrap (bwrap) is not installed.")
 
         with workers.cluster(scheduler) if scheduler else workers.local(jobs) as pool:
             for name in names:
-                assignment = grading.Assignment(course, name)
+                assignment = coordinator.Assignment(course, name)
                 wanted = set(
-                    student or (submitted[name] if force else grading.outstanding(assignment))
+                    student or (submitted[name] if force else coordinator.outstanding(assignment))
                 )
                 if held:
                     wanted |= {
@@ -216,9 +216,9 @@ def grade(
                 students = [id_ for id_ in submitted[name] if id_ in wanted]
                 reports.say(f"{name}: grading {len(students)} of {len(submitted[name])}.")
                 with reports.progress(
-                    len(students), course.grading.sandbox and bool(scheduler)
+                    len(students), course.settings.sandbox and bool(scheduler)
                 ) as show:
-                    grading.grade(assignment, students, pool, seed, show)
+                    coordinator.grade(assignment, students, pool, seed, show)
                 found = list(standings.standings(assignment))
                 reports.states(name, found)
                 reports.flags(found)
@@ -232,10 +232,10 @@ def feedback(
 ) -> None:
     """Write a feedback page for each student whose marks are final."""
     with _class_here() as course:
+        from tfdata_course.classroom import coordinator, reports
         from tfdata_course.classroom import feedback as pages
-        from tfdata_course.classroom import grading, reports
 
-        chosen = grading.Assignment(course, course.require(assignment))
+        chosen = coordinator.Assignment(course, course.require(assignment))
         written, left_out = pages.generate(chosen, unfinished)
         if pack:
             pages.pack(written, pack)
@@ -245,9 +245,9 @@ def feedback(
 
 
 def _results(course: "Course", names: list[str] | None) -> Any:
-    from tfdata_course.classroom import grading, standings
+    from tfdata_course.classroom import coordinator, standings
 
-    chosen = [grading.Assignment(course, name) for name in _chosen(course, names)]
+    chosen = [coordinator.Assignment(course, name) for name in _chosen(course, names)]
     return {a.name: (standings.points(a.template), list(standings.standings(a))) for a in chosen}
 
 

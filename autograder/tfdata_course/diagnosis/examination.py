@@ -8,6 +8,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
+from tfdata_course.diagnosis.experiments import python_state
+from tfdata_course.diagnosis.experiments.budget import Budget, NotExamined
+from tfdata_course.diagnosis.experiments.rehearsal import Rehearsal
+from tfdata_course.diagnosis.experiments.subject import Inspection, Subject
 from tfdata_course.diagnosis.findings import Finding
 from tfdata_course.diagnosis.inspections import (
     augmentation,
@@ -17,13 +21,10 @@ from tfdata_course.diagnosis.inspections import (
     order,
     supply,
 )
-from tfdata_course.diagnosis.inspections.subject import Inspection, Subject
 from tfdata_course.diagnosis.report import Outline, Report
-from tfdata_course.measure import layout, python_state
-from tfdata_course.measure.budget import Budget, NotExamined
+from tfdata_course.measure import layout
 from tfdata_course.measure.capture import captured_output
 from tfdata_course.measure.internals import graph
-from tfdata_course.measure.rehearsal import Rehearsal
 from tfdata_course.measure.stages import SealedStage, Stage
 
 _TRAIN, _EVAL, _BOTH = (True,), (False,), (True, False)
@@ -35,7 +36,7 @@ _INSPECTIONS: tuple[tuple[str, tuple[bool, ...], Inspection], ...] = (
     ("Python calls", _BOTH, cost.python_calls),
     ("shards", _BOTH, held_out.shards),
     ("generators", _BOTH, supply.generators),
-    ("zipped pairs", _BOTH, held_out.pairing),
+    ("zipped pairs", _BOTH, held_out.zipped_pairs),
     ("frozen shuffles", _TRAIN, order.frozen_order),
     ("fixed batches", _TRAIN, order.fixed_batches),
     ("blurred epochs", _TRAIN, order.blurred_epochs),

@@ -50,3 +50,11 @@ PIPELINE_RAISES = Fault(
     remedy="Mend that stage or its input. `ignore_errors()` skips records that are beyond repair.",
     chapter="02_first_pipeline",
 )
+STALE_FILE_CACHE = Fault(
+    "stale-file-cache",
+    "A cache file is serving old data.",
+    why="Once the file exists, nothing upstream of it runs, whatever has changed there.",
+    look="What is already at that path when your function is called a second time?",
+    remedy="Put a version of the data and preprocessing in the cache's name, or delete its files.",
+    chapter="06_caching",
+)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from tfdata_course.display import style
 from tfdata_course.display.markup import render
 from tfdata_course.display.quantities import chart_label, duration, number, text_table
-from tfdata_course.measure.comparison import Entry, EpochTimes, Timings
+from tfdata_course.speed.comparison import Entry, EpochTimes, Timings
 
 _HEADINGS = ("Pipeline", "First epoch", "Speed-up", "Later epochs", "Speed-up")
 _ALT = "Time for the first and for later epochs of each pipeline, with 95% intervals."

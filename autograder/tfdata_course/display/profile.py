@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from rich import filesize
 
-from tfdata_course.diagnosis.bottlenecks import WELL_FED
 from tfdata_course.display import style
 from tfdata_course.display.markup import render
 from tfdata_course.display.quantities import chart_label, duration, number, text_table
-from tfdata_course.measure.profiling import Measurements, StageProfile
+from tfdata_course.speed.bottlenecks import WELL_FED
+from tfdata_course.speed.profiling import Measurements, StageProfile
 
 _HEADINGS = ("Stage", "Time", "Each", "Busy", "Parallelism", "Buffered", "Rewrites")
 _TEXT_COLUMNS = (0, 6)

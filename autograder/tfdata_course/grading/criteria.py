@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from tfdata_course import data
-from tfdata_course.diagnosis import delivery, ordering
+from tfdata_course.diagnosis import ordering
 from tfdata_course.diagnosis.findings import Fault, Finding
+from tfdata_course.grading import delivery
 from tfdata_course.grading.exercise import Criterion
 from tfdata_course.grading.pictures import Bars, ClassGrid, Images, Timeline
-from tfdata_course.measure.tracking import Run
+from tfdata_course.grading.tracking import Run
 
 EVERY_EXAMPLE_ONCE = Criterion("Every example comes once an epoch", delivery.not_every_example_once)
 LABELS_MATCH = Criterion("Features keep their labels", delivery.labels_parted)

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from tfdata_course.diagnosis import delivery, splits
+from tfdata_course.diagnosis import splits
 from tfdata_course.diagnosis.findings import Finding
+from tfdata_course.grading import delivery
 from tfdata_course.grading.exercise import Criterion
+from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.measure import reading
-from tfdata_course.measure.tracking import Examples, Run
 
 
 @dataclass(frozen=True)

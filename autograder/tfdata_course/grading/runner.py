@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfdata_course.diagnosis.findings import Finding
-from tfdata_course.grading import mishaps, speed
+from tfdata_course.grading import mishaps, stopping_rule
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rule, SpeedTarget
 from tfdata_course.grading.pictures import Picture
 from tfdata_course.grading.result import Outcome, Result, Status
@@ -135,7 +135,7 @@ class _Examination:
                 self._outcomes.append(Outcome(entry.name, "not checked"))
             else:
                 evidence = self._first_finding(entry.evidence) if entry.evidence else None
-                self._outcomes.append(speed.judge(entry, self._timer(entry), evidence))
+                self._outcomes.append(stopping_rule.judge(entry, self._timer(entry), evidence))
 
     def _first_finding(self, rule: Rule) -> Finding | None:
         return next(filter(None, map(rule, self._seen)), None)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tfdata_course.measure.tracking import Examples
+from tfdata_course.grading.tracking import Examples
 
 
 @contextlib.contextmanager

@@ -7,9 +7,9 @@ import tensorflow as tf
 
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading.exercise import Criterion
+from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.measure import reading
 from tfdata_course.measure.stages import Stage
-from tfdata_course.measure.tracking import Examples, Run
 
 _STREAM_ENDS = Fault(
     "stream-ends",

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.measure.tracking import Delay, Examples, PairFunction
+from tfdata_course.grading.tracking import Delay, Examples, PairFunction
 
 PATH = tf.TensorSpec([], tf.string)
 PIXELS = tf.TensorSpec([28, 28], tf.uint8)

@@ -32,7 +32,7 @@ _OUTPUTS = ("stream", "display_data", "execute_result", "error")
 
 
 @dataclass(frozen=True)
-class Limits:
+class KernelLimits:
     cell_seconds: float = 180
     notebook_seconds: float = 1800
     memory_mb: int = 4096
@@ -44,7 +44,7 @@ class Limits:
 class Setting:
     """Where and how a notebook runs. It holds all that another machine needs to run it."""
 
-    limits: Limits = Limits()
+    limits: KernelLimits = KernelLimits()
     variables: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, bytes] = field(default_factory=dict)  # put in a fresh working folder
     folder: Path | None = None  # an existing working folder instead
@@ -77,7 +77,7 @@ class Kernel:
         self,
         process: psutil.Popen,
         client: BlockingKernelClient,
-        limits: Limits,
+        limits: KernelLimits,
         cancel: threading.Event,
     ) -> None:
         self._process, self._client, self._limits, self._cancel = process, client, limits, cancel

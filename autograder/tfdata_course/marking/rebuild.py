@@ -9,7 +9,7 @@ from nbformat import NotebookNode, v4
 
 from tfdata_course.catalog import METADATA_KEY
 from tfdata_course.marking import verdicts
-from tfdata_course.marking.reading import Cell
+from tfdata_course.marking.notebook_file import Cell
 from tfdata_course.marking.verdicts import Verdict, about
 
 CHECK_CALL = re.compile(r"""^[^#\n]*?\bcheck\(\s*["'](\w+)["']\s*,\s*(\w*)""", re.MULTILINE)

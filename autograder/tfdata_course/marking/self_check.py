@@ -6,20 +6,22 @@ import nbformat
 from nbformat import NotebookNode
 
 from tfdata_course import catalog, folders
-from tfdata_course.marking import reading, rebuild, running, verdicts
-from tfdata_course.marking.kernel import Limits, Setting
+from tfdata_course.marking import notebook_file, rebuild, running, verdicts
+from tfdata_course.marking.kernel import KernelLimits, Setting
 
 
-def check_notebook(path: Path, limits: Limits) -> list[verdicts.Verdict]:
+def check_notebook(path: Path, limits: KernelLimits) -> list[verdicts.Verdict]:
     """The file is not changed. Raises `UnreadableNotebook`."""
-    notebook = _runnable(reading.parse(reading.read_bytes(path)))
+    notebook = _runnable(notebook_file.parse(notebook_file.read_bytes(path)))
     if not verdicts.of_notebook(notebook):
-        raise reading.UnreadableNotebook("it has no exercises; those are in the exercises folder")
+        raise notebook_file.UnreadableNotebook(
+            "it has no exercises; those are in the exercises folder"
+        )
     running.mark(notebook, Setting(limits, folder=path.resolve().parent))
     return verdicts.of_notebook(notebook)
 
 
-def _runnable(work: reading.Work) -> NotebookNode:
+def _runnable(work: notebook_file.Work) -> NotebookNode:
     """A chapter's notebook is rebuilt, so that deleting a check does not pass it."""
     entries = catalog.entries()
     chapters = {entries[cell.label].chapter for cell in work.cells if cell.label in entries}

@@ -37,6 +37,11 @@ def covered(spans: Sequence[Span]) -> float:
     return total
 
 
+def elapsed(spans: Sequence[Span]) -> float:
+    """Seconds from the first start to the last end."""
+    return max(end for _, end in spans) - min(start for start, _ in spans)
+
+
 def calls_in_flight(spans: Sequence[Span]) -> float:
     """The mean number of calls under way while any is. Serial calls give 1, whatever the load."""
     busy = covered(spans)

@@ -13,8 +13,8 @@ from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.pictures import Bars, ClassGrid
+from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.measure import reading
-from tfdata_course.measure.tracking import Examples, Run
 
 Array = np.ndarray
 Rng = np.random.Generator

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tfdata_course.diagnosis import delivery, ordering
+from tfdata_course.diagnosis import ordering
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, workloads
+from tfdata_course.grading import criteria, delivery, workloads
 from tfdata_course.grading.exercise import Criterion, Rule
+from tfdata_course.grading.tracking import Epoch, Examples, Run
 from tfdata_course.measure import reading
 from tfdata_course.measure.stages import Stage
-from tfdata_course.measure.tracking import Epoch, Examples, Run
 
 Batch = tuple[np.ndarray, np.ndarray]
 

@@ -9,12 +9,13 @@ import numpy as np
 from tfdata_course import data
 from tfdata_course.chapters.c01_python_batching import loaders
 from tfdata_course.chapters.c01_python_batching.loaders import Batch
-from tfdata_course.diagnosis import delivery, work
+from tfdata_course.diagnosis import work
 from tfdata_course.diagnosis.findings import Finding
+from tfdata_course.grading import delivery
 from tfdata_course.grading.exercise import Answer, Exercise, SpeedTarget
 from tfdata_course.grading.pictures import Bars
+from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.measure import reading, timing
-from tfdata_course.measure.tracking import Examples, Run
 
 Array = np.ndarray
 Rng = np.random.Generator

@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.diagnosis import delivery, elements, sources
+from tfdata_course.diagnosis import elements, sources
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import workloads
+from tfdata_course.grading import delivery, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.pictures import Bars, ClassGrid
 from tfdata_course.measure import reading

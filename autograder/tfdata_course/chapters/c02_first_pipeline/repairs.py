@@ -7,14 +7,14 @@ from typing import TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tfdata_course.diagnosis import delivery, elements, sources
+from tfdata_course.diagnosis import elements, sources
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, workloads
+from tfdata_course.grading import criteria, delivery, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.pictures import Bars, ClassGrid, Images, Points
+from tfdata_course.grading.tracking import STRANGER, Examples, Run
 from tfdata_course.measure import reading
 from tfdata_course.measure.stages import Stage
-from tfdata_course.measure.tracking import STRANGER, Examples, Run
 
 Dataset: TypeAlias = tf.data.Dataset
 

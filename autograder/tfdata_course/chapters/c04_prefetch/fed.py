@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
+from tfdata_course.chapters.c04_prefetch.feeding import SleepingStep
 from tfdata_course.grading import criteria
 from tfdata_course.grading.pictures import Timeline
+from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.measure import reading
-from tfdata_course.measure.feeding import SleepingStep
 from tfdata_course.measure.probes import Span
 from tfdata_course.measure.stages import Stage
-from tfdata_course.measure.tracking import Examples, Run
 
 DELIVERS_IN_ORDER = (*criteria.DELIVERS_BATCHES, criteria.ORDER_KEPT)
 

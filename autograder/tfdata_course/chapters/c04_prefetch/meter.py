@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
+from tfdata_course.chapters.c04_prefetch import feeding
 from tfdata_course.chapters.c04_prefetch.fed import (
     DELIVERS_IN_ORDER,
     Fed,
@@ -16,8 +17,8 @@ from tfdata_course.chapters.c04_prefetch.fed import (
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
-from tfdata_course.measure import feeding, reading
-from tfdata_course.measure.probes import covered
+from tfdata_course.measure import reading
+from tfdata_course.measure.probes import covered, elapsed
 
 _TOLERANCE = 0.08
 # The two clocks can be parted by a thread switch. A wrong meter is wrong every time.
@@ -64,7 +65,7 @@ class _Metered(Fed):
 
     def share(self, *, with_first_batch: bool = False) -> float:
         spans = self.steps + self.loads if with_first_batch else self.steps
-        return 1 - covered(self.steps) / feeding.elapsed(spans)
+        return 1 - covered(self.steps) / elapsed(spans)
 
 
 def _metered(answer: Answer, rng: np.random.Generator, case: _Case) -> _Metered:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
+from tfdata_course.chapters.c04_prefetch import feeding
 from tfdata_course.chapters.c04_prefetch.fed import (
     DELIVERS_IN_ORDER,
     Fed,
@@ -17,14 +18,14 @@ from tfdata_course.chapters.c04_prefetch.fed import (
     timeline,
     without_injection,
 )
+from tfdata_course.chapters.c04_prefetch.feeding import SleepingStep
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, SpeedTarget
+from tfdata_course.grading.tracking import Delay, Examples
 from tfdata_course.grading.workloads import IMAGE, PATH, PIXELS
-from tfdata_course.measure import feeding, reading
-from tfdata_course.measure.feeding import SleepingStep
-from tfdata_course.measure.probes import covered
-from tfdata_course.measure.tracking import Delay, Examples
+from tfdata_course.measure import reading
+from tfdata_course.measure.probes import covered, elapsed
 
 Epoch = Callable[[Answer, np.random.Generator, int, float], Fed]
 
@@ -64,7 +65,7 @@ def _slow_then_quick(epoch: Epoch) -> Callable[[Answer, np.random.Generator], It
 def _overlaps(epoch: Epoch) -> SpeedTarget:
     def trial(function: Answer, rng: np.random.Generator) -> float:
         fed = epoch(function, rng, _BATCHES, _SECONDS)
-        return feeding.elapsed(fed.loads + fed.steps)
+        return elapsed(fed.loads + fed.steps)
 
     name = f"An epoch is at least {_SPEEDUP}× as fast as the starter's"
     return SpeedTarget(name, trial, _SPEEDUP, _taking_turns, points=2)
@@ -244,7 +245,7 @@ def _budgets(answer: Answer, rng: np.random.Generator) -> Iterator[_Buffered]:
 
 def _bursty_epoch(function: Answer, rng: np.random.Generator) -> float:
     seen = _buffered(function, rng, PIXELS, _STALL_STEPS, stalls=True)
-    return feeding.elapsed(seen.loads + seen.steps)
+    return elapsed(seen.loads + seen.steps)
 
 
 def _over_budget(seen: _Buffered) -> Finding | None:

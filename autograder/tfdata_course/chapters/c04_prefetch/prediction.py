@@ -8,7 +8,8 @@ import numpy as np
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.pictures import Timeline
-from tfdata_course.measure import feeding, reading
+from tfdata_course.measure import reading
+from tfdata_course.simulation import schedule
 
 _SERIAL_MISPREDICTED = Fault(
     "serial-mispredicted",
@@ -67,7 +68,7 @@ def _schedules(answer: Answer, rng: np.random.Generator) -> Iterator[_Prediction
 
 
 def _mispredicted(seen: _Prediction) -> Finding | None:
-    _, steps = feeding.schedule(seen.load_times, seen.step_times, seen.depth)
+    _, steps = schedule(seen.load_times, seen.step_times, seen.depth)
     due = [end for _, end in steps]
     if np.allclose(seen.ends, due):
         return None
@@ -80,7 +81,7 @@ def _mispredicted(seen: _Prediction) -> Finding | None:
 
 
 def _against_the_schedule(seen: _Prediction) -> Timeline:
-    loads, steps = feeding.schedule(seen.load_times, seen.step_times, seen.depth)
+    loads, steps = schedule(seen.load_times, seen.step_times, seen.depth)
     ends = np.nan_to_num(seen.ends, posinf=0, neginf=0)
     yours = [(end - length, end) for end, length in zip(ends, seen.step_times, strict=True)]
     tracks = {"load": loads, "step": steps, "your steps": yours}

@@ -9,13 +9,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.diagnosis import delivery, elements, work
+from tfdata_course.diagnosis import elements, pairing, work
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, SpeedTarget
 from tfdata_course.grading.pictures import Bars, Images
+from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.measure import timing
-from tfdata_course.measure.tracking import Examples, Run
 
 Dataset: TypeAlias = tf.data.Dataset
 
@@ -137,7 +137,7 @@ def _values_differ(seen: _Standardised) -> Finding | None:
                 f"{wrong} of {len(errors)} are off or out of order, by up to {errors.max():.3g}."
             )
         if wrong := np.count_nonzero(epoch.labels != seen.examples.labels):
-            return delivery.ZIP_MISALIGNED.found(f"{wrong} of {len(errors)} had the wrong label.")
+            return pairing.ZIP_MISALIGNED.found(f"{wrong} of {len(errors)} had the wrong label.")
     return None
 
 

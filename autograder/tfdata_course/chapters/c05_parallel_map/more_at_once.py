@@ -10,8 +10,8 @@ from tfdata_course.diagnosis import work
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, SpeedTarget
+from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.measure import probes, reading, timing
-from tfdata_course.measure.tracking import Examples, Run
 
 Dataset: TypeAlias = tf.data.Dataset
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tfdata_course.diagnosis import delivery, randomness
+from tfdata_course.diagnosis import pairing, randomness
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
@@ -56,7 +56,7 @@ def _offsets(dataset: Dataset, images: np.ndarray, labels: np.ndarray) -> _Brigh
             return _Brightened(np.empty((0, 0)), _WRONG_CHANGE.found(evidence))
         if wrong := np.count_nonzero(made_labels != labels):
             evidence = f"{wrong} of {len(labels)} had the wrong label."
-            return _Brightened(np.empty((0, 0)), delivery.ZIP_MISALIGNED.found(evidence))
+            return _Brightened(np.empty((0, 0)), pairing.ZIP_MISALIGNED.found(evidence))
         offsets.append(changes[:, 0])
     return _Brightened(np.array(offsets))
 

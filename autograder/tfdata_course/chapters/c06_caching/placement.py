@@ -12,9 +12,9 @@ from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, SpeedTarget
 from tfdata_course.grading.pictures import Bars, Images
+from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.grading.workloads import IMAGE, PIXELS
 from tfdata_course.measure import reading, timing
-from tfdata_course.measure.tracking import Examples, Run
 
 Dataset: TypeAlias = tf.data.Dataset
 

@@ -14,9 +14,9 @@ from tfdata_course.grading import criteria, workloads
 from tfdata_course.grading.exercise import Answer, Exercise, SpeedTarget
 from tfdata_course.grading.pictures import Points
 from tfdata_course.grading.scratch import scratch_folder, write_records
+from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.measure import reading, timing
 from tfdata_course.measure.stages import Stage
-from tfdata_course.measure.tracking import Examples, Run
 
 Dataset: TypeAlias = tf.data.Dataset
 _SPEEDUP = 2

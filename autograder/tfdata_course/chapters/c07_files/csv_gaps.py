@@ -9,14 +9,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.diagnosis import delivery
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, workloads
+from tfdata_course.grading import criteria, delivery, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.pictures import Bars
 from tfdata_course.grading.scratch import scratch_folder
+from tfdata_course.grading.tracking import STRANGER, Examples, Run
 from tfdata_course.measure import reading
-from tfdata_course.measure.tracking import STRANGER, Examples, Run
 
 Dataset: TypeAlias = tf.data.Dataset
 _ISLAND, _MEASURES, _SEX = 1, range(2, 6), 6

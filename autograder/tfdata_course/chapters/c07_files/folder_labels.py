@@ -12,8 +12,8 @@ from tfdata_course import data
 from tfdata_course.grading import criteria, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.scratch import scratch_folder
+from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.measure import reading
-from tfdata_course.measure.tracking import Examples, Run
 
 Dataset: TypeAlias = tf.data.Dataset
 

@@ -16,9 +16,9 @@ from tfdata_course.grading import criteria, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, SpeedTarget
 from tfdata_course.grading.pictures import Timeline
 from tfdata_course.grading.scratch import decode_records, scratch_folder, write_shards
+from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.measure import reading, timing
 from tfdata_course.measure.probes import Span, calls_in_flight
-from tfdata_course.measure.tracking import Examples, Run
 
 Dataset: TypeAlias = tf.data.Dataset
 _SPEEDUP = 3

@@ -9,14 +9,14 @@ import tensorflow as tf
 from scipy.special import bdtr, bdtrc
 
 from tfdata_course.chapters.c08_sequences.questions import banking77
-from tfdata_course.diagnosis import delivery, ordering
+from tfdata_course.diagnosis import ordering
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, streams
+from tfdata_course.grading import criteria, delivery, streams
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.pictures import ClassGrid
+from tfdata_course.grading.tracking import STRANGER, Examples, Run
 from tfdata_course.measure import layout, reading
 from tfdata_course.measure.stages import Stage
-from tfdata_course.measure.tracking import STRANGER, Examples, Run
 
 Dataset: TypeAlias = tf.data.Dataset
 _CLASS_SIZES = ((60, 20, 8), (50, 30, 14, 7))

@@ -9,12 +9,12 @@ import tensorflow as tf
 
 from tfdata_course.chapters.c08_sequences import questions
 from tfdata_course.chapters.c08_sequences.questions import Padded, Questions, without_padding
-from tfdata_course.diagnosis import delivery, ordering, work
+from tfdata_course.diagnosis import ordering, work
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, workloads
+from tfdata_course.grading import criteria, delivery, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.pictures import ClassGrid
-from tfdata_course.measure.tracking import STRANGER
+from tfdata_course.grading.tracking import STRANGER
 
 Dataset: TypeAlias = tf.data.Dataset
 _MAX_WASTE = 0.25

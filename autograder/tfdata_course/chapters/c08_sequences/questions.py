@@ -10,9 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
+from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.measure import reading
 from tfdata_course.measure.stages import Stage
-from tfdata_course.measure.tracking import Examples, Run
 
 banking77 = functools.cache(data.banking77)
 

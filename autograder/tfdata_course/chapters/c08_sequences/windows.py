@@ -15,9 +15,9 @@ from tfdata_course.grading import criteria
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.parts import on_both
 from tfdata_course.grading.pictures import Points
+from tfdata_course.grading.tracking import STRANGER, Examples, Run
 from tfdata_course.measure import reading
 from tfdata_course.measure.stages import Stage
-from tfdata_course.measure.tracking import STRANGER, Examples, Run
 
 Dataset: TypeAlias = tf.data.Dataset
 _temperatures = functools.cache(data.seattle_temperatures)

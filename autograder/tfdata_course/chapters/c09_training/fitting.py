@@ -14,9 +14,9 @@ from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.pictures import Bars
+from tfdata_course.grading.tracking import Run
 from tfdata_course.measure import guard, reading
 from tfdata_course.measure.stages import Stage
-from tfdata_course.measure.tracking import Run
 
 Dataset: TypeAlias = tf.data.Dataset
 _EPOCHS = 3

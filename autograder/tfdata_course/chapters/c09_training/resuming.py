@@ -7,15 +7,14 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tfdata_course.diagnosis import delivery
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, workloads
+from tfdata_course.grading import criteria, delivery, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.pictures import Bars
 from tfdata_course.grading.scratch import scratch_folder
+from tfdata_course.grading.tracking import STRANGER, Examples
 from tfdata_course.measure import guard
 from tfdata_course.measure.probes import on_host
-from tfdata_course.measure.tracking import STRANGER, Examples
 
 Dataset: TypeAlias = tf.data.Dataset
 

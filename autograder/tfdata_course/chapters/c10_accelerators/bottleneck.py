@@ -12,7 +12,7 @@ from tfdata_course.grading import workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.pictures import Bars
 from tfdata_course.measure import guard, reading
-from tfdata_course.measure.watching import SlowStage
+from tfdata_course.simulation import SlowStage
 
 _MODEL, _BATCH = "model", "batch"
 _NAMES = ("fetch", "decrypt", "decode", "resize", "crop", "augment", "mix", "encode")

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
+from tfdata_course import simulation
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.pictures import Bars
-from tfdata_course.measure import devices, reading
+from tfdata_course.measure import reading
 
 _FIRST_RUN_SECONDS = 0.2
 # A thread switch can spoil one right reading. A wrong method is wrong every time.
@@ -79,7 +80,7 @@ class _QueuedStep:
             is_first = tf.cast(self.runs.assign_add(1) == 1, tf.float64)
             start = tf.timestamp()
             with tf.control_dependencies([start]):
-                zero = devices.pause(self._seconds + is_first * _FIRST_RUN_SECONDS)
+                zero = simulation.pause(self._seconds + is_first * _FIRST_RUN_SECONDS)
             with tf.control_dependencies([zero]):
                 took = tf.timestamp() - start
             self.first.assign_add(took * is_first)
@@ -90,7 +91,7 @@ class _QueuedStep:
 def _read(answer: Answer, rng: np.random.Generator, seconds: float, repeats: int) -> _Reading:
     step = _QueuedStep(seconds)
     batch = tf.constant(workloads.to_unit_range(workloads.fashion(rng, 32).features))
-    with devices.queued_execution():
+    with simulation.queued_execution():
         reported = reading.require_number(answer(step.function, batch, repeats))
     runs = int(step.runs.numpy())
     mean = max(seconds, step.later.numpy() / max(runs - 1, 1))

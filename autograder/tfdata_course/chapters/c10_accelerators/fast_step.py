@@ -18,9 +18,9 @@ from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
 from tfdata_course.grading.exercise import Answer, Exercise, SpeedTarget
 from tfdata_course.grading.pictures import Bars
+from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.measure import reading, timing
 from tfdata_course.measure.probes import CallLog, on_host
-from tfdata_course.measure.tracking import Examples, Run
 
 _SPEEDUP = 2.3
 _BATCHES, _BATCHES_A_REQUEST = 18, 9

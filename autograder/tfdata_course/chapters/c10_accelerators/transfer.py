@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfdata_course.diagnosis import delivery
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, workloads
+from tfdata_course.grading import criteria, delivery, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.pictures import Images
 from tfdata_course.measure import reading

@@ -13,15 +13,15 @@ import tensorflow as tf
 from tfdata_course.chapters.c11_scaling_out import cluster
 from tfdata_course.chapters.c11_scaling_out.by_hand import lopsided
 from tfdata_course.chapters.c11_scaling_out.cluster import Cluster, on_each
+from tfdata_course.chapters.c11_scaling_out.service import local_service
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.scratch import decode_records, scratch_folder, write_shards
+from tfdata_course.grading.tracking import Run
 from tfdata_course.measure import reading
 from tfdata_course.measure.internals.sharding import auto_shard
-from tfdata_course.measure.service import local_service
 from tfdata_course.measure.stages import Stage
-from tfdata_course.measure.tracking import Run
 
 Dataset: TypeAlias = tf.data.Dataset
 _SLACK = 0.25  # of an equal share

@@ -9,9 +9,8 @@ import tensorflow as tf
 
 from tfdata_course.chapters.c11_scaling_out import cluster
 from tfdata_course.chapters.c11_scaling_out.cluster import Cluster, on_each
-from tfdata_course.diagnosis import delivery
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, workloads
+from tfdata_course.grading import criteria, delivery, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.pictures import Bars, Points
 

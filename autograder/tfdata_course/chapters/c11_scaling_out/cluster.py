@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfdata_course.diagnosis import delivery
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria
+from tfdata_course.grading import criteria, delivery
 from tfdata_course.grading.exercise import Criterion
 from tfdata_course.grading.pictures import Bars, Points
-from tfdata_course.measure.tracking import STRANGER, Run
+from tfdata_course.grading.tracking import STRANGER, Run
 
 _SHARDS_OVERLAP = Fault(
     "shards-overlap",

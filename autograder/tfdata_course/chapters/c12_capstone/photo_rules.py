@@ -5,7 +5,7 @@ from scipy.special import bdtrc
 
 from tfdata_course.chapters.c12_capstone import photos
 from tfdata_course.chapters.c12_capstone.photos import PhotoRun
-from tfdata_course.diagnosis import delivery, ordering, randomness
+from tfdata_course.diagnosis import ordering, pairing, randomness
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria
 from tfdata_course.grading.exercise import Criterion
@@ -40,7 +40,7 @@ def _wrong_pixels(seen: PhotoRun) -> Finding | None:
             continue
         suspects = [epoch.features[index] for index in unlike[:5]]
         if sum(_is_some_photo(image, seen.bucket) for image in suspects) >= 3:
-            return delivery.ZIP_MISALIGNED.found(
+            return pairing.ZIP_MISALIGNED.found(
                 f"{len(unlike):,} of {count:,} images were not the photo that their label names."
             )
         return _WRONG_PIXELS.found(

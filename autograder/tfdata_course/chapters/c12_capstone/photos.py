@@ -10,10 +10,10 @@ import tensorflow as tf
 from PIL import Image
 
 from tfdata_course import data
+from tfdata_course.grading.tracking import STRANGER, Examples, Origin, Run
 from tfdata_course.measure import guard, reading
 from tfdata_course.measure.probes import CallLog, Span, on_host
 from tfdata_course.measure.stages import Stage
-from tfdata_course.measure.tracking import STRANGER, Examples, Origin, Run
 
 LIBRARY_SIZE = 320
 SHRUNK, CROPPED = 64, 56

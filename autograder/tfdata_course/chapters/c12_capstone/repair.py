@@ -6,14 +6,14 @@ from typing import TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tfdata_course.diagnosis import delivery, randomness, splits, work
+from tfdata_course.diagnosis import randomness, splits, work
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, parts, workloads
+from tfdata_course.grading import criteria, delivery, parts, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.parts import Parts
 from tfdata_course.grading.pictures import Bars
 from tfdata_course.grading.scratch import scratch_folder, write_records
-from tfdata_course.measure.tracking import Examples, Run
+from tfdata_course.grading.tracking import Examples, Run
 
 Dataset: TypeAlias = tf.data.Dataset
 

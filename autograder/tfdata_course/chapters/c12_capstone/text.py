@@ -13,13 +13,14 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.diagnosis import delivery, ordering, work
+from tfdata_course.diagnosis import ordering, pairing, work
 from tfdata_course.diagnosis.findings import Fault, Finding
+from tfdata_course.grading import delivery
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise
 from tfdata_course.grading.pictures import Points
 from tfdata_course.grading.scratch import scratch_folder
+from tfdata_course.grading.tracking import STRANGER
 from tfdata_course.measure import reading
-from tfdata_course.measure.tracking import STRANGER
 
 Tokens = tuple[int, ...]
 _MAX_PADDING = 0.3
@@ -168,7 +169,7 @@ def _mislabelled(seen: _Seen) -> Finding | None:
     if wrong := sum(
         seen.questions[r].label != label for r, label in zip(rows, labels, strict=True)
     ):
-        return delivery.ZIP_MISALIGNED.found(f"{wrong:,} of {len(rows):,} had the wrong label.")
+        return pairing.ZIP_MISALIGNED.found(f"{wrong:,} of {len(rows):,} had the wrong label.")
     return None
 
 

@@ -11,12 +11,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course.diagnosis import randomness
+from tfdata_course.diagnosis.experiments import python_state, samples
+from tfdata_course.diagnosis.experiments.budget import NotExamined
+from tfdata_course.diagnosis.experiments.rehearsal import GLANCE_ROWS
+from tfdata_course.diagnosis.experiments.subject import Subject
 from tfdata_course.diagnosis.findings import Finding
-from tfdata_course.diagnosis.inspections.subject import Subject
-from tfdata_course.measure import layout, python_state, samples
-from tfdata_course.measure.budget import NotExamined
+from tfdata_course.measure import layout
 from tfdata_course.measure.internals import graph
-from tfdata_course.measure.rehearsal import GLANCE_ROWS
 from tfdata_course.measure.stages import Stage
 
 _RETRACES = 10

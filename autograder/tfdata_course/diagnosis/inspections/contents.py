@@ -7,9 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course.diagnosis import elements
+from tfdata_course.diagnosis.experiments import python_state, samples
+from tfdata_course.diagnosis.experiments.subject import Subject
 from tfdata_course.diagnosis.findings import Finding
-from tfdata_course.diagnosis.inspections.subject import Subject
-from tfdata_course.measure import layout, python_state, samples
+from tfdata_course.measure import layout
 from tfdata_course.measure.internals import graph
 from tfdata_course.measure.stages import Stage
 

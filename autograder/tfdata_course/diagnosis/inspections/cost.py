@@ -7,14 +7,14 @@ import tensorflow as tf
 from rich import filesize
 
 from tfdata_course.diagnosis import memory, work
+from tfdata_course.diagnosis.experiments.budget import NotExamined
+from tfdata_course.diagnosis.experiments.rehearsal import GLANCE_ROWS
+from tfdata_course.diagnosis.experiments.stand_ins import StandIns
+from tfdata_course.diagnosis.experiments.subject import Subject
 from tfdata_course.diagnosis.findings import Finding
-from tfdata_course.diagnosis.inspections.subject import Subject
 from tfdata_course.measure import layout
-from tfdata_course.measure.budget import NotExamined
 from tfdata_course.measure.internals import graph
-from tfdata_course.measure.rehearsal import GLANCE_ROWS
 from tfdata_course.measure.stages import Stage
-from tfdata_course.measure.stand_ins import StandIns
 
 _AVOIDABLE_BYTES = 100 * 2**20  # when shuffling earlier would hold `_INFLATION` times less
 _INFLATION = 8

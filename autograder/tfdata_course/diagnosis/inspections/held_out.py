@@ -7,15 +7,15 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
-from tfdata_course.diagnosis import delivery, splits
+from tfdata_course.diagnosis import pairing, splits
+from tfdata_course.diagnosis.experiments.budget import NotExamined
+from tfdata_course.diagnosis.experiments.stand_ins import StandIns
+from tfdata_course.diagnosis.experiments.subject import Subject, modelled
 from tfdata_course.diagnosis.findings import Finding, Severity
-from tfdata_course.diagnosis.inspections.subject import Subject, modelled
 from tfdata_course.diagnosis.ordering import flatten
 from tfdata_course.measure import layout
-from tfdata_course.measure.budget import NotExamined
 from tfdata_course.measure.internals import graph
 from tfdata_course.measure.stages import Stage
-from tfdata_course.measure.stand_ins import StandIns
 
 _DROPPERS = layout.CUTS | layout.FILTERS
 
@@ -179,7 +179,7 @@ def shards(subject: Subject) -> Iterator[Finding]:
         yield from subject.at(shard, finding, severity="info" if settled else "warning")
 
 
-def pairing(subject: Subject) -> Iterator[Finding]:
+def zipped_pairs(subject: Subject) -> Iterator[Finding]:
     for stage in layout.named(subject.stages, "zip"):
         branches = [branch for branch in layout.data_inputs(stage) if branch.name != "range"]
         for other in branches[1:]:
@@ -220,12 +220,12 @@ def _parted(subject: Subject, *pair: Stage) -> Finding | None:
             # A count beside real data may only be there to seed or number it.
             counted = (stages[0][0].name == "range") != (stages[1][0].name == "range")
             severity: Severity = "error" if exact and not (alike or counted) else "warning"
-            return modelled(stand_ins, delivery.ZIP_MISALIGNED.found(evidence, severity=severity))
+            return modelled(stand_ins, pairing.ZIP_MISALIGNED.found(evidence, severity=severity))
     if bool(filtered[0]) != bool(filtered[1]):
         dropper = (filtered[0] or filtered[1])[-1]
         before, after = rehearsal.count(dropper.inputs[0]), rehearsal.count(dropper)
         if after.exact and before.exact and after.value < before.value:
-            return delivery.ZIP_MISALIGNED.found(
+            return pairing.ZIP_MISALIGNED.found(
                 f"`{layout.call(dropper)}` drops {before.value - after.value:,} of "
                 f"{before.value:,} elements from one input only, which shifts those that follow."
             )
@@ -233,7 +233,7 @@ def _parted(subject: Subject, *pair: Stage) -> Finding | None:
         evidence = (
             f"`{layout.call(racing[0])}` has `deterministic=False`, so it may reorder one input."
         )
-        return delivery.ZIP_MISALIGNED.found(evidence, severity="warning")
+        return pairing.ZIP_MISALIGNED.found(evidence, severity="warning")
     return None
 
 

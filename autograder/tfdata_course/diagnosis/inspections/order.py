@@ -8,13 +8,14 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course.diagnosis import ordering
+from tfdata_course.diagnosis.experiments import samples
+from tfdata_course.diagnosis.experiments.budget import NotExamined
+from tfdata_course.diagnosis.experiments.stand_ins import StandIns
+from tfdata_course.diagnosis.experiments.subject import Subject, modelled
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.diagnosis.inspections.subject import Subject, modelled
-from tfdata_course.measure import layout, samples
-from tfdata_course.measure.budget import NotExamined
+from tfdata_course.measure import layout
 from tfdata_course.measure.internals import graph
 from tfdata_course.measure.stages import Stage
-from tfdata_course.measure.stand_ins import StandIns
 
 _LIKENESS_ALLOWED = 0.05
 _MOST_CLASSES = 1000

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import tensorflow as tf
 
-from tfdata_course.diagnosis import delivery, sources
+from tfdata_course.diagnosis import sources
+from tfdata_course.diagnosis.experiments import python_state, samples
+from tfdata_course.diagnosis.experiments.budget import NotExamined
+from tfdata_course.diagnosis.experiments.samples import Sample
+from tfdata_course.diagnosis.experiments.subject import Subject
 from tfdata_course.diagnosis.findings import Finding
-from tfdata_course.diagnosis.inspections.subject import Subject
-from tfdata_course.measure import layout, python_state, samples
-from tfdata_course.measure.budget import NotExamined
+from tfdata_course.measure import layout
 from tfdata_course.measure.internals import graph
-from tfdata_course.measure.samples import Sample
 from tfdata_course.measure.stages import Stage
 
 
@@ -101,7 +102,7 @@ def cache_files(subject: Subject) -> Iterator[Finding]:
     for cache in layout.named(subject.stages, "cache"):
         if layout.is_cache_on_file(cache):
             if evidence := _staleness(subject, cache):
-                yield from subject.at(cache, delivery.STALE_FILE_CACHE.found(evidence))
+                yield from subject.at(cache, sources.STALE_FILE_CACHE.found(evidence))
         elif (prefix := layout.cache_prefix(cache)) and tf.io.gfile.exists(f"{prefix}_0.lockfile"):
             finding = sources.PIPELINE_RAISES.found(
                 "It will while the cache's `.lockfile` is there: either another iterator is "

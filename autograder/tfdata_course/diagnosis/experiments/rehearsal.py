@@ -1,0 +1,293 @@
+"""Reading someone's pipeline through a copy, so that theirs is left as it was.
+
+The copy shares their data and traced functions. It has its own shuffles and caches, writes no
+file, ends after one epoch, and fills no buffer that the budget cannot afford.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import tensorflow as tf
+
+from tfdata_course.diagnosis.experiments.budget import Budget, NotExamined
+from tfdata_course.diagnosis.experiments.samples import Sample
+from tfdata_course.measure import layout
+from tfdata_course.measure.internals import copying, graph
+from tfdata_course.measure.reading import MAX_GATHERED
+from tfdata_course.measure.stages import Stage
+
+Dataset: TypeAlias = tf.data.Dataset
+
+GLANCE_ROWS = 300
+_PASS_ROWS = 20_000
+_ENDLESS_ROWS = 2_000
+_HELD_BYTES = 96 * 2**20  # in any one shuffle buffer or cache
+_COUNTING_STEP_SECONDS = 0.1
+_IN_MEMORY = {"from_tensor_slices", "range", "zip", "shuffle", "repeat", *layout.CUTS}
+
+
+class Count(NamedTuple):
+    value: float  # `inf` when endless
+    exact: bool  # otherwise there are at least this many
+
+
+class GeneratorPasses(NamedTuple):
+    first: Sample
+    second: Sample
+    overwritten: int  # rows of the first pass that changed after they had been read
+
+
+class Rehearsal:
+    def __init__(self, ends: Sequence[Stage], budget: Budget) -> None:
+        self.budget = budget
+        self.effects: dict[str, None] = {}  # what reading did to the original, in order
+        self.generators: dict[Stage, GeneratorPasses] = {}
+        self._shrunk: set[Stage] = set()
+        self._copies: dict[Stage, Dataset] = {}
+        self._samples: dict[tuple[Stage, int], tuple[int, Sample]] = {}
+        self._counts: dict[Stage, tuple[float, Count]] = {}
+        self._refusals: dict[Stage, NotExamined] = {}
+        self._skipped_repeats = {stage for end in ends for stage in _endless_repeats(end)}
+        # A generator may work only once, and then the original's cache must be the one to get it.
+        self._guards = set(filter(_guards_a_generator, (c for e in ends for c in e.find("cache"))))
+
+    def shrunk(self, stage: Stage) -> bool:
+        """Whether the copy of `stage` has a smaller buffer or `skip` than the original."""
+        return not self._shrunk.isdisjoint(stage.walk())
+
+    def skips_repeat(self, stage: Stage) -> bool:
+        return not self._skipped_repeats.isdisjoint(stage.walk())
+
+    def read(self, stage: Stage, turn: int = 0, rows: int = _PASS_ROWS) -> Sample:
+        """At least `rows` rows of pass number `turn`, as far as the budget goes."""
+        if stage.length == math.inf and not self.skips_repeat(stage):
+            rows = min(rows, _ENDLESS_ROWS)
+        asked, sample = self._samples.get((stage, turn), (0, Sample(False)))
+        if asked >= rows or sample.ended:
+            return sample
+        cached = layout.named(layout.upstream(stage), *layout.CACHES)
+        room = _HELD_BYTES if cached else math.inf
+        sample = self._read(
+            stage,
+            self.copy(stage),
+            Sample(layout.is_batched(stage)),
+            lambda seen: max(len(seen.rows), len(seen)) >= rows or seen.total_bytes > room,
+        )
+        self._samples[stage, turn] = rows, sample
+        return sample
+
+    def already_read(self, stage: Stage) -> Sample:
+        return self._samples.get((stage, 0), (0, Sample(False)))[1]
+
+    def glance(self, stage: Stage) -> Sample:
+        """The first few elements."""
+        return self.read(stage, rows=8)
+
+    def count(self, stage: Stage, wanted: float = math.inf) -> Count:
+        """The number of elements in one epoch. Counting may stop at `wanted`."""
+        while stage.length in (None, math.inf) and (
+            stage.name in layout.ONE_FOR_ONE or stage in self._skipped_repeats
+        ):
+            stage = stage.inputs[0]
+        if stage.length is not None and not (stage.length == math.inf and self.skips_repeat(stage)):
+            return Count(stage.length, True)
+        count = self._reach(stage, wanted)
+        return Count(count.value, count.exact and not self._moves_a_cut(stage))
+
+    def feed(self, stage: Stage, elements: Sequence[Any], times: int = 1) -> Dataset:
+        """What `stage` alone makes of `elements`, given to it one at a time, `times` over."""
+        spec = stage.inputs[0].dataset.element_spec
+        pieces = [copying.respecified(Dataset.from_tensors(item), spec) for item in elements]
+        given = functools.reduce(Dataset.concatenate, pieces).repeat(times)
+        changes = {"num_parallel_calls": None} if stage.name == "map" else {}
+        return copying.restaged(stage.name, stage.dataset, [given], **changes)
+
+    def try_out(self, dataset: Dataset, batched: bool = False, each: Any = None) -> Sample:
+        """Read a small dataset made for one experiment."""
+        return self.budget.read(
+            dataset,
+            Sample(batched),
+            lambda seen: len(seen) >= GLANCE_ROWS,
+            each or (lambda _: None),
+        )
+
+    def copy(self, stage: Stage) -> Dataset:
+        if stage not in self._copies:
+            with tf.device("CPU:0"):
+                self._copies[stage] = self._copy(stage)
+        return self._copies[stage]
+
+    def _read(self, stage: Stage, dataset: Dataset, sample: Sample, *rest: Any) -> Sample:
+        """A stage that stalled once is not waited for again, nor is anything after it."""
+        for earlier in stage.walk():
+            if earlier in self._refusals:
+                raise self._refusals[earlier]
+        try:
+            return self.budget.read(dataset, sample, *rest)
+        except NotExamined as refusal:
+            self._refusals[stage] = refusal
+            raise
+
+    def _moves_a_cut(self, stage: Stage) -> bool:
+        return any(part.name == "skip" for part in self._shrunk.intersection(stage.walk()))
+
+    def _reach(self, stage: Stage, wanted: float) -> Count:
+        """How far, up to `wanted`, one share of the budget gets through a pass."""
+        start = self.read(stage, rows=int(min(wanted, GLANCE_ROWS)))
+        if start.ended or start.error or len(start) >= wanted:
+            return Count(len(start), start.ended)
+        asked, count = self._counts.get(stage, (0, Count(0, False)))
+        if asked >= wanted or count.exact:
+            return count
+        pace = len(start) / max(start.seconds, 0.01)
+        step = max(1, int(pace * _COUNTING_STEP_SECONDS))
+        if layout.named(layout.upstream(stage), *layout.CACHES):
+            wanted = min(wanted, _HELD_BYTES // max(start.element_bytes, 1))
+        with tf.device("CPU:0"):
+            ticks = self.copy(stage).map(tf.autograph.experimental.do_not_convert(lambda *_: True))
+            sizes: list[int] = []
+            sample = self._read(
+                stage,
+                ticks.batch(step),
+                Sample(False),
+                lambda _: sum(sizes) >= wanted,
+                lambda batch: sizes.append(len(batch)),
+            )
+        count = Count(max(sum(sizes), len(start)), sample.ended)
+        self._counts[stage] = wanted, count
+        return count
+
+    def _affordable(self, stage: Stage, wanted: int, held: bool) -> int:
+        """How many of `wanted` elements the copy of `stage` may take before it gives one."""
+        source = stage.inputs[0]
+        available = self.copy(source).cardinality().numpy()
+        needed = min(wanted if wanted >= 0 else math.inf, available if available >= 0 else math.inf)
+        limit = min(needed, MAX_GATHERED)
+        if held:
+            limit = min(limit, _HELD_BYTES // max(self.glance(source).element_bytes, 256))
+        if any(part.ops or part.name not in _IN_MEMORY for part in source.walk()):
+            reached = self._reach(source, limit)
+            if reached.exact and reached.value <= limit:
+                needed = limit = reached.value
+            limit = min(limit, reached.value)
+        if limit < needed:
+            self._shrunk.add(stage)
+        # A buffer's size changes its order only while it is smaller than the data.
+        return max(int(limit), int(held))
+
+    def _copy(self, stage: Stage) -> Dataset:
+        dataset, name = stage.dataset, stage.name
+        _refuse_harm(stage)
+        if name == "variant" and not layout.is_side_stream(stage):
+            return self._original(stage)
+        if name == "random" and stage.arguments.get("rerandomize"):
+            return copying.random_numbers(stage.arguments["seed"], stage.arguments["seed2"])
+        if not stage.inputs or layout.is_cache_on_file(stage):
+            return dataset
+        if layout.is_generator(stage):
+            for cache in self._guards:
+                if stage in cache.walk():
+                    if not self.read(cache).ended:
+                        raise NotExamined("a generator was read only through its cache")
+                    return dataset
+            return self._survey(stage)
+        if stage in self._guards:
+            self.effects[
+                "It read through your own `cache()`, and may have filled it, so that what a "
+                "generator gave is not lost."
+            ] = None
+            return dataset
+        inputs = [self.copy(part) for part in stage.inputs]
+        if name in layout.CARRIERS or stage in self._skipped_repeats:
+            return inputs[0]
+        if name in layout.CACHES:
+            return inputs[0].cache()
+        changes = {}
+        if name == "shuffle":
+            changes["buffer_size"] = self._affordable(stage, stage.arguments["buffer_size"], True)
+        elif name == "skip" and stage.arguments["count"] > 0:
+            changes["count"] = self._affordable(stage, stage.arguments["count"], False)
+        elif all(copy is part.dataset for copy, part in zip(inputs, stage.inputs, strict=True)):
+            return dataset
+        if (worker := graph.wrapped_dataset(dataset)) is not None:
+            return copying.respecified(self.copy(Stage(worker)), dataset.element_spec)
+        if name in copying.COPYABLE:
+            return copying.restaged(name, dataset, inputs, **changes)
+        return self._original(stage)
+
+    def _original(self, stage: Stage) -> Dataset:
+        if _would_write(stage.dataset):
+            raise NotExamined("reading it could write cache files")
+        self.effects[
+            f"`{layout.call(stage)}` could not be copied, so the original was read: a `shuffle` "
+            "in it has moved on, and a memory cache or generator may be filled or spent."
+        ] = None
+        return stage.dataset
+
+    def _survey(self, stage: Stage) -> Dataset:
+        """Try a generator twice. If it works only once, a recording takes its place."""
+        kept: list[Any] = []
+        batched = layout.is_batched(stage)
+        first = self._read(
+            stage,
+            stage.dataset,
+            Sample(batched),
+            lambda seen: len(seen) >= _PASS_ROWS or seen.total_bytes > _HELD_BYTES,
+            kept.append,
+        )
+        again = Sample(batched)
+        for element in kept[:GLANCE_ROWS]:
+            again.add(element)
+        overwritten = sum(then != now for then, now in zip(first.rows, again.rows, strict=False))
+        second = self._read(stage, stage.dataset, Sample(batched), lambda seen: len(seen) >= 8)
+        self.generators[stage] = GeneratorPasses(first, second, overwritten)
+        self._samples[stage, 0] = _PASS_ROWS, first
+        if len(first) and second.ended and not len(second):
+            self.effects["It spent your generator. Make a new one before you train."] = None
+            spec = stage.dataset.element_spec
+            return Dataset.from_generator(lambda: kept, output_signature=spec)
+        if not first.ended and second.rows != first.rows[: len(second.rows)]:
+            self.effects[
+                "It ran your generator, which did not start over with the same elements. If it "
+                "carries on from where it stopped, some of it is spent."
+            ] = None
+        return stage.dataset
+
+
+def _endless_repeats(end: Stage) -> list[Stage]:
+    found: list[Stage] = []
+    for stages in layout.spines(end):
+        for stage in stages:
+            if stage.name in ("take", "take_while", "skip"):
+                return found
+            if layout.repeats(stage) and stage.arguments["count"] < 0:
+                found.append(stage)
+    return found
+
+
+def _guards_a_generator(cache: Stage) -> bool:
+    before = list(cache.inputs[0].walk())
+    plain = not layout.named(before, "shuffle", "repeat", *layout.CACHES)
+    return plain and not layout.cache_prefix(cache) and any(map(layout.is_generator, before))
+
+
+def _refuse_harm(stage: Stage) -> None:
+    if "data_service" in stage.name:
+        raise NotExamined("reading from the tf.data service would take elements from its job")
+    gathered = max(stage.arguments.get(name, 0) for name in ("batch_size", "size", "num_shards"))
+    if gathered > MAX_GATHERED and (stage.inputs[0].length or math.inf) > MAX_GATHERED:
+        raise NotExamined(f"`{layout.call(stage)}` gathers too many elements at once")
+    if any(op.startswith(("Cache", "Snapshot")) and "Chunk" not in op for op in stage.ops):
+        raise NotExamined(f"a cache inside `{layout.call(stage)}` could write files")
+
+
+def _would_write(dataset: Dataset) -> bool:
+    """Looks through attributes, whatever their names, so that it works on a sealed stage too."""
+    values = tf.nest.flatten([list(vars(dataset).values())])
+    kind = type(dataset).__name__
+    paths = [v for v in values if isinstance(v, tf.Tensor) and v.dtype == tf.string]
+    if "Snapshot" in kind or ("Cache" in kind and any(path.numpy() for path in paths)):
+        return True
+    return any(_would_write(value) for value in values if isinstance(value, tf.data.Dataset))

@@ -1,0 +1,116 @@
+"""Figures for the lesson on caching."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import tensorflow as tf
+from IPython.display import display
+
+from tfdata_course.display import figures, style
+from tfdata_course.grading.pictures import Bars, Images
+from tfdata_course.lessons.training import Training
+
+
+def what_runs() -> None:
+    alt = (
+        "Read, decode, cache, shuffle, augment, batch. In epoch 1 every stage runs "
+        "and the cache records. Later, read and decode are skipped and the cache plays back."
+    )
+    stages = ["read", "decode", "cache", "shuffle", "augment", "batch"]
+    with style.shown(alt, 8, 1.9) as figure:
+        axes = figure.subplots()
+        for row, epoch in enumerate(["epoch 1", "later epochs"]):
+            axes.text(-0.65, row, epoch, ha="right", va="center", weight="bold")
+            for column, name in enumerate(stages):
+                skipped = row == 1 and column < 2
+                colour = style.ORANGE if name == "cache" else style.SKY
+                box = {"boxstyle": "round,pad=0.5", "fc": colour, "ec": "none"}
+                if skipped:
+                    box.update(fc="none", ec=style.INK, linestyle="--")
+                ink = style.INK if skipped else "black"
+                axes.text(
+                    column, row, name.center(7), ha="center", va="center", color=ink, bbox=box
+                )
+                if column < len(stages) - 1 and not skipped:
+                    axes.text(column + 0.5, row, "→", ha="center", va="center", size=13)
+            axes.text(2, row + 0.42, ["records", "plays back"][row], ha="center", style="italic")
+        axes.text(0.5, 1.42, "never run again", ha="center", style="italic")
+        axes.set(xlim=(-1.7, 5.5), ylim=(1.6, -0.4))
+        axes.axis("off")
+
+
+def epoch_times(seconds: Mapping[str, Sequence[float]]) -> None:
+    alt = f"Time for each epoch: {', '.join(seconds)}. Only a cache makes later ones short."
+    with style.shown(alt, 8, 2.5) as figure:
+        panels = figure.subplots(1, len(seconds), sharey=True)
+        for axes, colour, name in zip(panels, style.PALETTE, seconds, strict=False):
+            epochs = [str(number + 1) for number in range(len(seconds[name]))]
+            bars = axes.bar(epochs, np.multiply(seconds[name], 1000), color=colour, width=0.65)
+            axes.bar_label(bars, fmt="%.0f")
+            axes.set(title=name, xlabel="epoch")
+            axes.margins(y=0.15)
+        panels[0].set_ylabel("milliseconds")
+
+
+def sizes(megabytes: Mapping[str, float]) -> None:
+    figures.show(Bars("The size of the same photographs at each stage.", megabytes, "megabytes"))
+
+
+def epochs_of(ds: tf.data.Dataset, epochs: int = 3, count: int = 6) -> None:
+    """The first images of each pass. Each pass is read to its end, so that caches fill."""
+    rows = {
+        f"epoch {epoch + 1}": [image for image, _ in ds.as_numpy_iterator()][:count]
+        for epoch in range(epochs)
+    }
+    figures.show(Images(f"The first {count} images that the pipeline gave in each epoch.", rows))
+
+
+def cost(runs: Mapping[str, Sequence[Training]]) -> None:
+    alt = (
+        "Training loss and held-out accuracy by epoch, averaged over seeds. Frozen augmentation "
+        "reaches the lower loss and the lower accuracy."
+    )
+    with style.shown(alt, 9, 3) as figure:
+        loss, accuracy = figure.subplots(1, 2)
+        for colour, dash, name in zip(style.PALETTE, ("-", "--"), runs, strict=False):
+            scores = 100 * np.array([training.accuracies for training in runs[name]])
+            epochs = np.arange(1, scores.shape[1] + 1)
+            losses = np.reshape([training.losses for training in runs[name]], (*scores.shape, -1))
+            loss.plot(epochs, losses.mean((0, 2)), dash, color=colour, label=name)
+            accuracy.plot(epochs, scores.mean(0), dash, color=colour)
+            accuracy.fill_between(epochs, scores.min(0), scores.max(0), fc=colour, alpha=0.2)
+        loss.set(title="training loss", xlabel="epoch")
+        loss.set_ylim(bottom=0)
+        loss.legend()
+        accuracy.set(title="held-out accuracy, %", xlabel="epoch")
+        accuracy.set_ylim(bottom=55)
+
+
+def ladder(rates: Mapping[str, Mapping[str, float]]) -> None:
+    """`rates[setting][rung]` in images a second, as a chart and a table."""
+    rungs = list(next(iter(rates.values())))
+    alt = "Images a second for each rung of the ladder, with graph rewrites off and on."
+    with style.shown(alt, 8, 3.3) as figure:
+        axes = figure.subplots()
+        for index, (setting, by_rung) in enumerate(rates.items()):
+            rows = np.arange(len(rungs)) + 0.38 * index - 0.19
+            values = list(by_rung.values())
+            bars = axes.barh(
+                rows, values, 0.36, label=setting, hatch="//" * (index == 0), ec="white"
+            )
+            axes.bar_label(bars, fmt="{:,.0f}", padding=3)
+        axes.set_yticks(range(len(rungs)), rungs)
+        axes.set(xlabel="images a second, from the second epoch on")
+        axes.invert_yaxis()
+        axes.margins(x=0.12)
+        axes.legend(loc="upper right")
+    slowest = next(iter(rates.values()))[rungs[0]]
+    lines = [
+        f"| Speed-up over the first bar | {' | '.join(rates)} |",
+        "|---" * (len(rates) + 1) + "|",
+    ]
+    for rung in rungs:
+        cells = " | ".join(f"{by_rung[rung] / slowest:.1f}×" for by_rung in rates.values())
+        lines.append(f"| {rung} | {cells} |")
+    table = "\n".join(lines)
+    display({"text/markdown": table, "text/plain": table}, raw=True)
