@@ -31,36 +31,43 @@ expect.set_options(timeout=PATIENCE)
 
 
 @contextlib.contextmanager
-def lab(arguments, folder, scratch):
-    """A page logged in to the server that `python arguments` starts, and the server's address."""
+def server(arguments, folder, scratch, **overrides):
+    """The link that `python arguments` prints, as a match whose groups are address and token."""
     log = scratch / "lab.log"
     names = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR")
     variables = os.environ | {name: str(scratch / name) for name in names}
     variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    variables |= overrides
     (scratch / names[0]).mkdir()
     (scratch / names[0] / "jupyter_lab_config.py").write_text(CONFIG)
     command = [sys.executable, *arguments, "--no-browser"]
     with log.open("w") as file:
-        server = psutil.Popen(
+        started = psutil.Popen(
             command, cwd=folder, stdout=file, stderr=subprocess.STDOUT, env=variables
         )
     try:
         deadline = time.monotonic() + 120
-        while not (found := re.search(r"(http://127[^/\s]+)\S+token=\w+", log.read_text())):
-            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+        while not (found := re.search(r"(http://127[^/\s]+)\S+token=(\w+)", log.read_text())):
+            assert started.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.2)
-        with sync_playwright() as playwright:
-            chromium = playwright.chromium.launch(executable_path=CHROMIUM)
-            # Tall, because JupyterLab draws only the cells that are in view.
-            page = chromium.new_page(viewport={"width": 1280, "height": 2600})
-            page.route(re.compile(r"https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-            page.set_default_timeout(PATIENCE)
-            page.goto(found[0])
-            yield page, found[1]
+        yield found
     finally:
-        for process in [*server.children(recursive=True), server]:
+        for process in [*started.children(recursive=True), started]:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
+
+
+@contextlib.contextmanager
+def lab(arguments, folder, scratch):
+    """A page logged in to the server that `python arguments` starts, and the server's address."""
+    with server(arguments, folder, scratch) as found, sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=CHROMIUM)
+        # Tall, because JupyterLab draws only the cells that are in view.
+        page = chromium.new_page(viewport={"width": 1280, "height": 2600})
+        page.route(re.compile(r"https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+        page.set_default_timeout(PATIENCE)
+        page.goto(found[0])
+        yield page, found[1]
 
 
 def screenshot(page, name):

@@ -104,4 +104,4 @@ def test_doctors_advice():
     assert "cannot" in verdict(noise=1.6, busy=True)
     assert "can be trusted" in verdict(noise=1.05, busy=False)
     assert "WSL2" in why_no_gpu("win32", has_driver=True, built_with_cuda=False)
-    assert "[gpu]" in why_no_gpu("linux", has_driver=True, built_with_cuda=True)
+    assert "[and-cuda]" in why_no_gpu("linux", has_driver=True, built_with_cuda=True)

@@ -58,7 +58,7 @@ def why_no_gpu(system: str, has_driver: bool, built_with_cuda: bool) -> str:
         return "hidden: this TensorFlow was built without CUDA. Replace it with `tensorflow`."
     return (
         "hidden: there is a driver, but TensorFlow cannot use it. Check CUDA_VISIBLE_DEVICES, and "
-        'install the CUDA libraries: pip install ".[gpu]" in the course\'s folder.'
+        'install the CUDA libraries: pip install "tensorflow[and-cuda]"'
     )
 
 

@@ -3,7 +3,9 @@
 import importlib.util
 import json
 import os
+import shlex
 import shutil
+import sysconfig
 from pathlib import Path
 from typing import Annotated
 
@@ -56,7 +58,7 @@ def _show_progress(start_page: Path) -> None:
 
 def _run_jupyterlab(folder: Path, browser: bool, port: int | None) -> None:
     if importlib.util.find_spec("jupyterlab") is None:
-        raise UserError('JupyterLab is missing. In the course\'s folder: pip install ".[lab]"')
+        raise UserError('JupyterLab is missing. In the course\'s clone: pip install ".[lab]"')
     from jupyterlab.labapp import LabApp
 
     arguments = [f"--LabApp.default_url=/lab/tree/{workspace.START_PAGE}"]
@@ -64,6 +66,11 @@ def _run_jupyterlab(folder: Path, browser: bool, port: int | None) -> None:
     arguments += [] if port is None else [f"--port={port}"]
     if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in most containers
         arguments.append("--allow-root")
+    if os.name == "posix" and shutil.which("bash"):
+        # Start-up files reset PATH (Debian's /etc/profile) or put another Python first (conda's).
+        os.environ["TFDATA_COURSE_SCRIPTS"] = sysconfig.get_path("scripts")
+        shell = shlex.join(["bash", "--rcfile", str(Path(__file__).with_name("terminal.bashrc"))])
+        arguments.append(f"--ServerApp.terminado_settings=shell_command={shell}")
     os.chdir(folder)
     LabApp.launch_instance([f"--ServerApp.root_dir={folder}", *arguments])
 
@@ -74,7 +81,7 @@ def restore(
 ) -> None:
     """Start a chapter's exercises again. Your version is kept beside the new one."""
     if folder is None:
-        here = (Path.cwd(), Path.cwd().parent)
+        here = (Path.cwd(), Path.cwd().parent, Path(os.getenv("JUPYTER_SERVER_ROOT", ".")))
         folder = next(filter(workspace.is_working_folder, here), workspace.DEFAULT_FOLDER)
     with plain_errors():
         notebook, backup = workspace.restore(folder.expanduser(), catalog.chapter_named(chapter))
