@@ -20,7 +20,7 @@ LAYERS = [
     {"speed"},
     {"grading"},
     {"chapters", "display"},
-    {"api", "lessons"},
+    {"api", "kit", "lessons"},
     {"marking"},
     {"classroom"},
     {"authoring"},

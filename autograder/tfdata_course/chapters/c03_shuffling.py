@@ -1,8 +1,6 @@
 """Exercises on where `shuffle` goes, how large its buffer is, and what it must not split."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -10,13 +8,11 @@ import tensorflow as tf
 from tfdata_course.diagnosis import memory, ordering, splits
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, delivery, parts, streams, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.parts import Parts
 from tfdata_course.grading.pictures import Bars, Points
 from tfdata_course.grading.tracking import Run
-
-Dataset: TypeAlias = tf.data.Dataset
-_SHUFFLED = (*criteria.DELIVERS_BATCHES, criteria.NEW_BATCH_MATES, criteria.WELL_MIXED)
+from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
 
 
 def training_batches(examples: Dataset, num_examples: int, batch_size: int) -> Dataset:
@@ -25,11 +21,11 @@ def training_batches(examples: Dataset, num_examples: int, batch_size: int) -> D
     return ds
 
 
-def _sorted_by_class(answer: Answer, rng: np.random.Generator) -> Iterator[Run]:
-    # The last is several times the buffer of 1,000 that gets copied from tutorials.
-    for count, batch_size in workloads.awkward_sizes(rng, 400, 4500):
-        examples = workloads.fashion(rng, count, by_class=True)
-        yield examples.follow(answer(examples.dataset, count, batch_size), batch_size)
+# The last is several times the buffer of 1,000 that gets copied from tutorials.
+@for_each(awkward_sizes(400, 4500))
+def _sorted_by_class(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+    examples = workloads.fashion(rng, count, by_class=True)
+    return examples.follow(answer(examples.dataset, count, batch_size), batch_size)
 
 
 SHUFFLE_AFTER_BATCH = Exercise(
@@ -37,7 +33,7 @@ SHUFFLE_AFTER_BATCH = Exercise(
     title="Batches that never change",
     starter=training_batches,
     workload=_sorted_by_class,
-    correctness=_SHUFFLED,
+    correctness=criteria.DELIVERS_SHUFFLED,
     picture=criteria.batch_makeup,
     hints=[
         "Each stage sees only the elements that the stage before it hands over. "
@@ -57,10 +53,10 @@ def mixed_batches(paths: Dataset, load: Answer, num_examples: int, batch_size: i
     return ds.batch(batch_size)
 
 
-def _sorted_paths(answer: Answer, rng: np.random.Generator) -> Iterator[Run]:
-    for count, batch_size in workloads.awkward_sizes(rng, 200, 2200):
-        paths, load = workloads.fashion_files(rng, count, by_class=True)
-        yield paths.follow(answer(paths.dataset, load, count, batch_size), batch_size)
+@for_each(awkward_sizes(200, 2200))
+def _sorted_paths(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+    paths, load = workloads.fashion_files(rng, count, by_class=True)
+    return paths.follow(answer(paths.dataset, load, count, batch_size), batch_size)
 
 
 def _images_held(run: Run) -> Finding | None:
@@ -87,7 +83,7 @@ TINY_BUFFER = Exercise(
     title="A buffer too small for sorted data",
     starter=mixed_batches,
     workload=_sorted_paths,
-    correctness=(*_SHUFFLED, criteria.applies("load")),
+    correctness=(*criteria.DELIVERS_SHUFFLED, criteria.applies("load")),
     efficiency=[Criterion("No more than about 100 loaded images wait in memory", _images_held)],
     picture=_how_far_they_moved,
     hints=[
@@ -110,11 +106,11 @@ def endless_batches(examples: Dataset, num_examples: int, batch_size: int) -> Da
 _PASSES = 6
 
 
-def _stream(answer: Answer, rng: np.random.Generator) -> Iterator[Run]:
-    for count, batch_size in workloads.awkward_sizes(rng, 200, 600):
-        examples = workloads.fashion(rng, count, by_class=True)
-        dataset = answer(examples.dataset, count, batch_size)
-        yield streams.follow(examples, dataset, batch_size, _PASSES * count // batch_size + _PASSES)
+@for_each(awkward_sizes(200, 600))
+def _stream(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+    examples = workloads.fashion(rng, count, by_class=True)
+    dataset = answer(examples.dataset, count, batch_size)
+    return streams.follow(examples, dataset, batch_size, _PASSES * count // batch_size + _PASSES)
 
 
 def _passes(run: Run) -> Run:
@@ -133,11 +129,10 @@ def _passes_blur(run: Run) -> Finding | None:
 
 
 def _on_passes(criterion: Criterion) -> Criterion:
-    def rule(run: Run) -> Finding | None:
-        cut = _passes(run)
-        return criterion.rule(cut) if len(cut.epochs) > 1 and not _passes_blur(run) else None
+    def whole_passes(run: Run) -> list[Run]:
+        return [cut] if len((cut := _passes(run)).epochs) > 1 and not _passes_blur(run) else []
 
-    return Criterion(criterion.name, rule)
+    return criterion.on(whole_passes)
 
 
 def _times_seen(run: Run) -> Bars:
@@ -193,12 +188,12 @@ _LOPSIDED_SPLIT = Fault(
 )
 
 
-def _splits(answer: Answer, rng: np.random.Generator) -> Iterator[Parts]:
-    for count, batch_size in workloads.awkward_sizes(rng, 400, 1200):
-        examples = workloads.fashion(rng, count, by_class=True)
-        held_out = int(count * rng.uniform(0.2, 0.3))
-        returned = answer(examples.dataset, count, held_out, batch_size)
-        yield parts.follow(examples, returned, batch_size, held_out)
+@for_each(awkward_sizes(400, 1200))
+def _splits(answer: Answer, rng: Rng, count: int, batch_size: int) -> Parts:
+    examples = workloads.fashion(rng, count, by_class=True)
+    held_out = int(count * rng.uniform(0.2, 0.3))
+    returned = answer(examples.dataset, count, held_out, batch_size)
+    return parts.follow(examples, returned, batch_size, held_out)
 
 
 def _not_a_partition(seen: Parts) -> Finding | None:
@@ -267,11 +262,11 @@ def paired_batches(images: Dataset, labels: Dataset, num_examples: int, batch_si
     return tf.data.Dataset.zip(images, labels).batch(batch_size)
 
 
-def _apart(answer: Answer, rng: np.random.Generator) -> Iterator[Run]:
-    for count, batch_size in workloads.awkward_sizes(rng, 300, 3000):
-        examples = workloads.fashion(rng, count, by_class=True)
-        images, labels = map(Dataset.from_tensor_slices, (examples.features, examples.labels))
-        yield examples.follow(answer(images, labels, count, batch_size), batch_size)
+@for_each(awkward_sizes(300, 3000))
+def _apart(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+    examples = workloads.fashion(rng, count, by_class=True)
+    images, labels = map(Dataset.from_tensor_slices, (examples.features, examples.labels))
+    return examples.follow(answer(images, labels, count, batch_size), batch_size)
 
 
 ZIP_SHUFFLED = Exercise(
@@ -279,7 +274,7 @@ ZIP_SHUFFLED = Exercise(
     title="Images that lose their labels",
     starter=paired_batches,
     workload=_apart,
-    correctness=_SHUFFLED,
+    correctness=criteria.DELIVERS_SHUFFLED,
     picture=criteria.labelled_images,
     hints=[
         "`zip` pairs the first with the first and the second with the second. "

@@ -1,9 +1,5 @@
 """Criteria and pictures for any exercise whose workload yields a `Run`."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
 from tfdata_course import data
@@ -24,11 +20,6 @@ ORDER_KEPT = Criterion("The order is kept", delivery.order_changed)
 def applies(*steps: str) -> Criterion:
     name = "Each example goes through " + ", then ".join(f"`{step}`" for step in steps)
     return Criterion(name, lambda run: delivery.wrong_steps(run, steps))
-
-
-def applied_to(criterion: Criterion, part: Callable[[Any], Any]) -> Criterion:
-    """The same criterion, for a workload that observes more than its rule takes."""
-    return replace(criterion, rule=lambda seen: criterion.rule(part(seen)))
 
 
 def wrong_count(delivered: int, expected: int) -> Finding | None:
@@ -75,6 +66,8 @@ def _poorly_mixed(run: Run) -> Finding | None:
 NEW_ORDER = Criterion("Each epoch has a new order", _order_stuck)
 NEW_BATCH_MATES = Criterion("Each epoch deals new batches", _batch_mates_stuck)
 WELL_MIXED = Criterion("The classes are well mixed", _poorly_mixed)
+DELIVERS_IN_ORDER = (*DELIVERS_BATCHES, ORDER_KEPT)
+DELIVERS_SHUFFLED = (*DELIVERS_BATCHES, NEW_BATCH_MATES, WELL_MIXED)
 
 
 def batch_makeup(run: Run) -> ClassGrid:
@@ -98,6 +91,12 @@ def labelled_images(run: Run) -> Images:
         {"": [np.reshape(image, (28, 28)) for image in images if np.size(image) == 28 * 28]},
         [data.FASHION_CLASSES[int(label) % 10] for label in labels],
     )
+
+
+def examples_by_epoch(run: Run) -> Bars:
+    counts = {f"epoch {number}": len(set(epoch.ids)) for number, epoch in enumerate(run.epochs, 1)}
+    caption = "How many different examples came in each epoch."
+    return Bars(caption, counts, "different examples", target=len(run.examples))
 
 
 def times_seen(caption: str, times: np.ndarray) -> Bars:

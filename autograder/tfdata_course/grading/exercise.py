@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,11 @@ from tfdata_course.grading.pictures import Picture
 
 Answer = Callable[..., Any]
 Rule = Callable[[Any], Finding | None]
+Rng = np.random.Generator
+
+
+def first(findings: Iterable[Finding | None]) -> Finding | None:
+    return next(filter(None, findings), None)
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,15 @@ class Criterion:
     name: str
     rule: Rule
     points: float = 1  # counted only among an exercise's `efficiency` criteria
+
+    def on(self, parts: Callable[[Any], Iterable[Any]], name: str = "") -> "Criterion":
+        """For a workload that observes more than the rule takes: each of `parts` must meet it."""
+        rule = self.rule
+        return replace(self, name=name or self.name, rule=lambda s: first(map(rule, parts(s))))
+
+    def after(self, cause: Rule) -> "Criterion":
+        """With the finding of `cause`, if there is one, in place of its symptom here."""
+        return replace(self, rule=lambda seen: cause(seen) or self.rule(seen))
 
 
 @dataclass(frozen=True)
@@ -32,7 +46,7 @@ class SpeedTarget:
     """
 
     name: str
-    trial: Callable[[Answer, np.random.Generator], float]
+    trial: Callable[[Answer, Rng], float]
     speedup: float
     evidence: Rule | None = None
     baseline: Answer | None = None
@@ -51,7 +65,7 @@ class Exercise:
     id: str
     title: str
     starter: Answer
-    workload: Callable[[Answer, np.random.Generator], Iterable[Any]]
+    workload: Callable[[Answer, Rng], Iterable[Any]]
     correctness: Sequence[Criterion]
     hints: Sequence[str]
     explanation: str = ""  # why the fix works, shown after a pass

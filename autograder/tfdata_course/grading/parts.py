@@ -37,7 +37,7 @@ NO_LEAK = Criterion(
 
 
 def not_shared_out(parts: Parts) -> Finding | None:
-    """Some epoch of the two together is not every example once. A leak says so better."""
+    """Some epoch of the two together is not every example once. `NO_LEAK` covers an overlap."""
     for training, validation in zip(parts.training.epochs, parts.validation.epochs, strict=True):
         together, count = training.ids + validation.ids, len(parts.training.examples)
         if wrong := delivery.wrong_examples(together, count, "The split"):
@@ -46,10 +46,8 @@ def not_shared_out(parts: Parts) -> Finding | None:
 
 
 def on_both(criterion: Criterion) -> Criterion:
-    rule = criterion.rule
-    return Criterion(criterion.name, lambda parts: rule(parts.training) or rule(parts.validation))
+    return criterion.on(lambda parts: (parts.training, parts.validation))
 
 
 def on_training(criterion: Criterion) -> Criterion:
-    name = f"Training: {criterion.name.lower()}"
-    return Criterion(name, lambda parts: criterion.rule(parts.training))
+    return criterion.on(lambda parts: [parts.training], f"Training: {criterion.name.lower()}")

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfdata_course.diagnosis.findings import Finding
 from tfdata_course.grading import mishaps, stopping_rule
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rule, SpeedTarget
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rule, SpeedTarget, first
 from tfdata_course.grading.pictures import Picture
 from tfdata_course.grading.result import Outcome, Result, Status
 from tfdata_course.grading.starters import is_starter
@@ -138,7 +138,7 @@ class _Examination:
                 self._outcomes.append(stopping_rule.judge(entry, self._timer(entry), evidence))
 
     def _first_finding(self, rule: Rule) -> Finding | None:
-        return next(filter(None, map(rule, self._seen)), None)
+        return first(map(rule, self._seen))
 
     def _timer(self, target: SpeedTarget) -> PairedTimer:
         def side(function: Answer) -> Callable[[int], float]:

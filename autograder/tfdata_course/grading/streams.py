@@ -1,7 +1,6 @@
 """Criteria for an answer that should give full batches for ever."""
 
 import math
-from dataclasses import dataclass
 
 import tensorflow as tf
 
@@ -9,7 +8,6 @@ from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading.exercise import Criterion
 from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.measure import reading
-from tfdata_course.measure.stages import Stage
 
 _STREAM_ENDS = Fault(
     "stream-ends",
@@ -25,21 +23,15 @@ _SHORT_BATCHES = Fault(
 )
 
 
-@dataclass(frozen=True)
-class Stream(Run):
+def follow(examples: Examples, dataset: tf.data.Dataset, batch_size: int, batches: int) -> Run:
     """Its one epoch is the start of the stream."""
-
-    batches_wanted: int
-
-
-def follow(examples: Examples, dataset: tf.data.Dataset, batch_size: int, batches: int) -> Stream:
     epoch = examples.epoch(reading.read_first(dataset, batches))
-    return Stream(examples, batch_size, [epoch], Stage(dataset), batches)
+    return examples.run([epoch], batch_size, dataset, batches_wanted=batches)
 
 
-def _ends(stream: Stream) -> Finding | None:
+def _ends(stream: Run) -> Finding | None:
     pipeline, seen = stream.pipeline, len(stream.epochs[0].sizes)
-    if seen < stream.batches_wanted:
+    if seen < stream.facts.batches_wanted:
         return _STREAM_ENDS.found(f"It ended after {seen:,} batches.")
     # No amount of reading shows that a stream is endless, but its stages can show that it is not.
     if pipeline.length not in (None, math.inf):
@@ -51,14 +43,12 @@ def _ends(stream: Stream) -> Finding | None:
     return None
 
 
-def _short_batches(stream: Stream) -> Finding | None:
+def _short_batches(stream: Run) -> Finding | None:
     odd = [size for size in stream.epochs[0].sizes if size != stream.batch_size]
     if not odd:
         return None
-    return _ends(stream) or _SHORT_BATCHES.found(
-        f"{len(odd)} had {odd[0]} examples, not {stream.batch_size}."
-    )
+    return _SHORT_BATCHES.found(f"{len(odd)} had {odd[0]} examples, not {stream.batch_size}.")
 
 
 NEVER_ENDS = Criterion("The stream never ends", _ends)
-EVERY_BATCH_FULL = Criterion("Every batch is full", _short_batches)
+EVERY_BATCH_FULL = Criterion("Every batch is full", _short_batches).after(_ends)

@@ -9,6 +9,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ class Epoch:
     features: list[Any]
     labels: np.ndarray
     calls: Mapping[str, list[Span]]  # by function; the first epoch includes the builder's
+    seconds: float = 0.0  # that it took to read
 
     @property
     def ids(self) -> list[int]:
@@ -66,12 +68,16 @@ class Epoch:
 
 @dataclass(frozen=True)
 class Run:
-    """What a pipeline did with `examples` over a few epochs."""
+    """What a pipeline did with `examples` over a few epochs.
+
+    `facts` has an attribute for anything else that the exercise's own rules need to know.
+    """
 
     examples: "Examples"
     batch_size: int
     epochs: list[Epoch]
     pipeline: Stage
+    facts: SimpleNamespace
 
 
 def _content(value: Any) -> bytes:
@@ -125,7 +131,7 @@ class Examples:
         log = self._logs[name] = CallLog()
         return _Step(self, log, name, transform, takes, gives, delay, batches).function()
 
-    def epoch(self, batches: Iterable[Any]) -> Epoch:
+    def epoch(self, batches: Iterable[Any], seconds: float = 0.0) -> Epoch:
         """Trace batches of pairs that have been read already."""
         sizes, features, labels = [], [], []
         for batch in batches:
@@ -136,22 +142,31 @@ class Examples:
         calls = {}
         for name, log in self._logs.items():
             calls[name], log.spans = log.spans, []
-        return Epoch(
-            sizes, [self.origin(row) for row in features], features, np.array(labels), calls
-        )
+        origins = [self.origin(row) for row in features]
+        return Epoch(sizes, origins, features, np.array(labels), calls, seconds)
 
-    def follow(self, dataset: tf.data.Dataset, batch_size: int, epochs: int = 2) -> Run:
+    def read(self, dataset: tf.data.Dataset) -> Epoch:
+        """One pass over a finite dataset of batched pairs."""
+        start = time.perf_counter()
+        batches = reading.read_epoch(dataset, 5 * len(self))
+        return self.epoch(batches, time.perf_counter() - start)
+
+    def follow(
+        self, dataset: tf.data.Dataset, batch_size: int, epochs: int = 2, **facts: Any
+    ) -> Run:
         """Read a finite dataset of batched pairs `epochs` times."""
-        limit = 5 * len(self)
-        passes = [self.epoch(reading.read_epoch(dataset, limit)) for _ in range(epochs)]
-        return Run(self, batch_size, passes, Stage(dataset))
+        return self.run([self.read(dataset) for _ in range(epochs)], batch_size, dataset, **facts)
+
+    def run(self, epochs: list[Epoch], batch_size: int, dataset: Any = None, **facts: Any) -> Run:
+        """For epochs that were read some other way. With no `dataset`, there are no stages."""
+        pipeline = Stage(self.dataset if dataset is None else dataset)
+        return Run(self, batch_size, epochs, pipeline, SimpleNamespace(**facts))
 
 
 def _split_batch(batch: Any) -> tuple[np.ndarray, np.ndarray]:
-    is_pair = isinstance(batch, tuple) and len(batch) == 2
-    if not is_pair or not all(isinstance(part, np.ndarray | np.generic | bytes) for part in batch):
+    features, labels = reading.require_pair(batch)
+    if not all(isinstance(part, np.ndarray | np.generic | bytes) for part in batch):
         raise reading.Unusable("Its elements should be `(features, labels)` pairs of tensors.")
-    features, labels = batch
     if np.ndim(labels) == 0:
         raise reading.Unusable("Its elements are single examples. They should be batches.")
     if np.ndim(labels) > 1:

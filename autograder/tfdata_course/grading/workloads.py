@@ -1,13 +1,19 @@
 """Inputs for exercises: real data, in awkward amounts, drawn afresh for each check."""
 
 import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
+from tfdata_course.grading.exercise import Answer, Rng
 from tfdata_course.grading.tracking import Delay, Examples, PairFunction
+from tfdata_course.measure.probes import CallLog, covered
 
+Dataset: TypeAlias = tf.data.Dataset
 PATH = tf.TensorSpec([], tf.string)
 PIXELS = tf.TensorSpec([28, 28], tf.uint8)
 IMAGE = tf.TensorSpec([28, 28], tf.float32)
@@ -15,21 +21,55 @@ IMAGE = tf.TensorSpec([28, 28], tf.float32)
 _fashion = functools.cache(data.fashion_mnist)
 
 
-def awkward_sizes(rng: np.random.Generator, small: int, large: int) -> list[tuple[int, int]]:
-    """`(examples, batch size)` for three workloads, each with a short last batch.
+Cases = Callable[[Rng], Sequence[tuple[Any, ...]]]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`observe(answer, rng, *case)` calls the answer once, and returns what it saw."""
+
+    cases: Cases
+    observe: Callable[..., Any]
+
+    def __call__(self, answer: Answer, rng: Rng) -> Iterator[Any]:
+        return (self.observe(answer, rng, *case) for case in self.cases(rng))
+
+    def trial(
+        self, *case: Any, clock: Callable[[Any], float] | None = None, **settings: Any
+    ) -> Callable[[Answer, Rng], float]:
+        """For a `SpeedTarget`: the seconds that one case takes, by `clock(what it saw)`.
+
+        The default is the answer's own call plus every epoch, so work done up front is not free.
+        """
+
+        def seconds(answer: Answer, rng: Rng) -> float:
+            building = CallLog()
+            seen = self.observe(building.call()(answer), rng, *case, **settings)
+            if clock:
+                return clock(seen)
+            return covered(building.spans) + sum(epoch.seconds for epoch in seen.epochs)
+
+        return seconds
+
+
+def for_each(cases: Cases) -> Callable[[Callable[..., Any]], Workload]:
+    return functools.partial(Workload, cases)
+
+
+def awkward_sizes(small: int, large: int) -> Cases:
+    """`(examples, batch size)` for three calls, each with a short last batch.
 
     No constant fits them all. The first comes twice, to catch results kept between calls.
     """
 
-    def near(size: int, batch_sizes: range) -> tuple[int, int]:
+    def near(rng: Rng, size: int, batch_sizes: range) -> tuple[int, int]:
         batch_size = int(rng.choice(batch_sizes))
         return size // batch_size * batch_size + int(rng.integers(2, batch_size - 1)), batch_size
 
-    first = near(small, range(9, 16))
-    return [first, first, near(large, range(17, 32))]
+    return lambda rng: [*[near(rng, small, range(9, 16))] * 2, near(rng, large, range(17, 32))]
 
 
-def fashion(rng: np.random.Generator, count: int, *, by_class: bool = False) -> Examples:
+def fashion(rng: Rng, count: int, *, by_class: bool = False) -> Examples:
     """`count` Fashion-MNIST images (`PIXELS`), in random order or sorted by class."""
     images, labels = _fashion()
     chosen = rng.choice(len(labels), count, replace=False)
@@ -38,8 +78,14 @@ def fashion(rng: np.random.Generator, count: int, *, by_class: bool = False) -> 
     return Examples(images[chosen], labels[chosen])
 
 
+def scaled_fashion(rng: Rng, count: int) -> Examples:
+    """The same as `IMAGE`s."""
+    pixels = fashion(rng, count)
+    return Examples(to_unit_range(pixels.features), pixels.labels)
+
+
 def fashion_files(
-    rng: np.random.Generator, count: int, *, by_class: bool = False, delay: Delay = 0.0
+    rng: Rng, count: int, *, by_class: bool = False, delay: Delay = 0.0
 ) -> tuple[Examples, PairFunction]:
     """`(path, label)` examples, and the `load` that turns a path into its `IMAGE`.
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,13 +10,13 @@ from tfdata_course.chapters.c01_python_batching.loaders import Batch
 from tfdata_course.diagnosis import sources
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
-from tfdata_course.grading.pictures import Bars, ClassGrid
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
+from tfdata_course.grading.pictures import ClassGrid
 from tfdata_course.grading.tracking import Examples, Run
+from tfdata_course.grading.workloads import awkward_sizes, for_each
 from tfdata_course.measure import reading
 
 Array = np.ndarray
-Rng = np.random.Generator
 
 
 def _arrays(examples: Examples) -> Batch:
@@ -28,11 +27,11 @@ def batches(images: Array, labels: Array, batch_size: int) -> Iterable[Batch]:
     raise NotImplementedError
 
 
-def _in_order(answer: Answer, rng: Rng) -> Iterator[Run]:
-    for count, batch_size in loaders.edge_sizes(rng):
-        examples = workloads.fashion(rng, count, by_class=True)
-        epoch = loaders.read(examples, answer(*_arrays(examples), batch_size))
-        yield loaders.as_run(examples, batch_size, [epoch])
+@for_each(loaders.edge_sizes)
+def _in_order(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+    examples = workloads.fashion(rng, count, by_class=True)
+    epoch = loaders.read(examples, answer(*_arrays(examples), batch_size))
+    return examples.run([epoch], batch_size)
 
 
 def _wanted_and_made(run: Run) -> ClassGrid:
@@ -71,11 +70,6 @@ def shuffled_batches(images: Array, labels: Array, batch_size: int, rng: Rng) ->
         yield images[start : start + batch_size], labels[start : start + batch_size]
 
 
-@dataclass(frozen=True)
-class _Shuffled(Run):
-    rows_disturbed: int  # in the arrays that the answer was lent
-
-
 _INPUT_CHANGED = Fault(
     "input-changed",
     "The caller's arrays were changed.",
@@ -84,22 +78,21 @@ _INPUT_CHANGED = Fault(
 )
 
 
-def _called_each_epoch(answer: Answer, rng: Rng) -> Iterator[_Shuffled]:
-    for count, batch_size in workloads.awkward_sizes(rng, 400, 1500):
-        examples = workloads.fashion(rng, count, by_class=True)
-        (images, labels), own_rng = _arrays(examples), rng.spawn(1)[0]
-        epochs = [
-            loaders.read(examples, answer(images, labels, batch_size, own_rng)) for _ in range(2)
-        ]
-        disturbed = (images != examples.features).any((1, 2)) | (labels != examples.labels)
-        run = loaders.as_run(examples, batch_size, epochs)
-        yield _Shuffled(**vars(run), rows_disturbed=int(disturbed.sum()))
+@for_each(awkward_sizes(400, 1500))
+def _called_each_epoch(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+    examples = workloads.fashion(rng, count, by_class=True)
+    (images, labels), own_rng = _arrays(examples), rng.spawn(1)[0]
+    epochs = [loaders.read(examples, answer(images, labels, batch_size, own_rng)) for _ in range(2)]
+    disturbed = (images != examples.features).any((1, 2)) | (labels != examples.labels)
+    return examples.run(epochs, batch_size, rows_disturbed=int(disturbed.sum()))
 
 
-def _input_changed(run: _Shuffled) -> Finding | None:
-    if not run.rows_disturbed:
+def _input_changed(run: Run) -> Finding | None:
+    if not run.facts.rows_disturbed:
         return None
-    return _INPUT_CHANGED.found(f"{run.rows_disturbed:,} of {len(run.examples):,} rows differ.")
+    return _INPUT_CHANGED.found(
+        f"{run.facts.rows_disturbed:,} of {len(run.examples):,} rows differ."
+    )
 
 
 SHUFFLED_APART = Exercise(
@@ -132,12 +125,6 @@ def evaluate(mean_loss: Answer, images: Array, labels: Array, batch_size: int) -
     return sum(losses) / len(losses)
 
 
-@dataclass(frozen=True)
-class _Evaluation(Run):
-    reported: float
-    true: float
-
-
 _WRONG_MEAN = Fault(
     "wrong-mean",
     "The result is not the mean over the examples.",
@@ -151,7 +138,9 @@ def _losses(images: Array, labels: Array) -> Array:
     return (images.mean((1, 2)) / 16 - labels) ** 2
 
 
-def _evaluation(answer: Answer, examples: Examples, batch_size: int) -> _Evaluation:
+@for_each(loaders.edge_sizes)
+def _evaluations(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+    examples = workloads.fashion(rng, count, by_class=True)
     scored: list[Batch] = []
 
     def mean_loss(images: Array, labels: Array) -> float:
@@ -163,22 +152,16 @@ def _evaluation(answer: Answer, examples: Examples, batch_size: int) -> _Evaluat
         return float(_losses(images, labels).mean()) if len(labels) else math.nan
 
     reported = reading.require_number(answer(mean_loss, *_arrays(examples), batch_size))
-    run = loaders.as_run(examples, batch_size, [examples.epoch(scored)])
     true = float(_losses(examples.features, examples.labels).mean())
-    return _Evaluation(**vars(run), reported=reported, true=true)
+    return examples.run([examples.epoch(scored)], batch_size, reported=reported, true=true)
 
 
-def _evaluations(answer: Answer, rng: Rng) -> Iterator[_Evaluation]:
-    for count, batch_size in loaders.edge_sizes(rng):
-        yield _evaluation(answer, workloads.fashion(rng, count, by_class=True), batch_size)
-
-
-def _wrong_mean(seen: _Evaluation) -> Finding | None:
-    if math.isclose(seen.reported, seen.true, rel_tol=1e-5):
+def _wrong_mean(seen: Run) -> Finding | None:
+    if math.isclose(seen.facts.reported, seen.facts.true, rel_tol=1e-5):
         return None
     return _WRONG_MEAN.found(
-        f"It gave {seen.reported:.6g}, and the mean loss of all {len(seen.examples):,} examples "
-        f"is {seen.true:.6g}."
+        f"It gave {seen.facts.reported:.6g}, and the mean loss of all {len(seen.examples):,} "
+        f"examples is {seen.facts.true:.6g}."
     )
 
 
@@ -222,13 +205,13 @@ _RESUMES = Fault(
 )
 
 
-def _looped_over(answer: Answer, rng: Rng) -> Iterator[Run]:
-    for count, batch_size in workloads.awkward_sizes(rng, 400, 1000):
-        examples = workloads.fashion(rng, count, by_class=True)
-        loader = answer(*_arrays(examples), batch_size, rng.spawn(1)[0])
-        epochs = [loaders.read(examples, loader) for _ in range(2)]
-        next(loaders.pairs(loader, count), None)
-        yield loaders.as_run(examples, batch_size, [*epochs, loaders.read(examples, loader)])
+@for_each(awkward_sizes(400, 1000))
+def _looped_over(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+    examples = workloads.fashion(rng, count, by_class=True)
+    loader = answer(*_arrays(examples), batch_size, rng.spawn(1)[0])
+    epochs = [loaders.read(examples, loader) for _ in range(2)]
+    next(loaders.pairs(loader, count), None)
+    return examples.run([*epochs, loaders.read(examples, loader)], batch_size)
 
 
 def _does_not_start_over(run: Run) -> Finding | None:
@@ -244,24 +227,6 @@ def _does_not_start_over(run: Run) -> Finding | None:
     return None
 
 
-def _once_it_starts_over(criterion: Criterion) -> Criterion:
-    """A spent loader breaks every rule, and one finding says it best."""
-
-    def rule(run: Run) -> Finding | None:
-        return _does_not_start_over(run) or criterion.rule(run)
-
-    return replace(criterion, rule=rule)
-
-
-def _examples_by_epoch(run: Run) -> Bars:
-    return Bars(
-        "How many examples each loop over your loader received.",
-        {f"epoch {number}": len(epoch.ids) for number, epoch in enumerate(run.epochs, 1)},
-        "examples",
-        target=len(run.examples),
-    )
-
-
 SPENT_GENERATOR = Exercise(
     id="spent_generator",
     title="A loader that works once",
@@ -269,12 +234,12 @@ SPENT_GENERATOR = Exercise(
     workload=_looped_over,
     correctness=[
         Criterion("Every loop starts a whole new epoch", _does_not_start_over),
-        _once_it_starts_over(loaders.EVERY_EXAMPLE_ONCE),
+        loaders.EVERY_EXAMPLE_ONCE.after(_does_not_start_over),
         criteria.LABELS_MATCH,
         loaders.FULL_BATCHES,
-        _once_it_starts_over(loaders.DEALT_AFRESH),
+        loaders.DEALT_AFRESH.after(_does_not_start_over),
     ],
-    picture=_examples_by_epoch,
+    picture=criteria.examples_by_epoch,
     hints=[
         "`one_epoch` is called once, so there is one generator, and the first epoch uses it up. "
         "A list of its batches would last, but would it be shuffled again?",

@@ -8,11 +8,11 @@ import numpy as np
 
 from tfdata_course.diagnosis import ordering
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, delivery, workloads
-from tfdata_course.grading.exercise import Criterion, Rule
+from tfdata_course.grading import criteria, delivery
+from tfdata_course.grading.exercise import Criterion, Rng, Rule
 from tfdata_course.grading.tracking import Epoch, Examples, Run
+from tfdata_course.grading.workloads import awkward_sizes
 from tfdata_course.measure import reading
-from tfdata_course.measure.stages import Stage
 
 Batch = tuple[np.ndarray, np.ndarray]
 
@@ -35,11 +35,11 @@ _WHERE_TO_LOOK = {
 }
 
 
-def edge_sizes(rng: np.random.Generator) -> list[tuple[int, int]]:
+def edge_sizes(rng: Rng) -> list[tuple[int, ...]]:
     """The awkward sizes, then an exact fit, one example over, and less than a batch."""
     size = int(rng.integers(9, 16))
     edges = [(6 * size, size), (4 * size + 1, size), (size - 2, size)]
-    return [*workloads.awkward_sizes(rng, 100, 400), *edges]
+    return [*awkward_sizes(100, 400)(rng), *edges]
 
 
 def pairs(loader: Any, examples: int) -> Iterator[Batch]:
@@ -60,11 +60,6 @@ def pairs(loader: Any, examples: int) -> Iterator[Batch]:
 
 def read(examples: Examples, loader: Any) -> Epoch:
     return examples.epoch(pairs(loader, len(examples)))
-
-
-def as_run(examples: Examples, batch_size: int, epochs: list[Epoch]) -> Run:
-    """A loader has no stages, so the shared rules are shown the bare source."""
-    return Run(examples, batch_size, epochs, Stage(examples.dataset))
 
 
 def criterion(name: str, rule: Rule) -> Criterion:

@@ -1,8 +1,8 @@
 """The timed exercise: a loop over rows, against one over batches."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,13 +12,13 @@ from tfdata_course.chapters.c01_python_batching.loaders import Batch
 from tfdata_course.diagnosis import work
 from tfdata_course.diagnosis.findings import Finding
 from tfdata_course.grading import delivery
-from tfdata_course.grading.exercise import Answer, Exercise, SpeedTarget
+from tfdata_course.grading.exercise import Answer, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Bars
 from tfdata_course.grading.tracking import Examples, Run
+from tfdata_course.grading.workloads import for_each
 from tfdata_course.measure import reading, timing
 
 Array = np.ndarray
-Rng = np.random.Generator
 
 
 def fast_batches(
@@ -33,11 +33,6 @@ def fast_batches(
             batch_images, batch_labels = [], []
     if batch_labels:
         yield np.stack(batch_images), np.array(batch_labels)
-
-
-@dataclass(frozen=True)
-class _Counted(Run):
-    calls: int
 
 
 @functools.cache
@@ -55,7 +50,8 @@ def _standardise(images: Array) -> Array:
     return centred / centred.std((-2, -1), keepdims=True)
 
 
-def _counted(answer: Answer, rng: Rng, count: int, batch_size: int) -> _Counted:
+@for_each(lambda rng: loaders.edge_sizes(rng)[:-1])
+def _in_a_given_order(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     chosen = rng.choice(len(_thumbnails()[1]), count, replace=False)
     images, labels = (array[chosen] for array in _thumbnails())
     order = rng.permutation(count)
@@ -72,12 +68,7 @@ def _counted(answer: Answer, rng: Rng, count: int, batch_size: int) -> _Counted:
         return made
 
     epoch = loaders.read(examples, answer(images, labels, order, standardise, batch_size))
-    return _Counted(**vars(loaders.as_run(examples, batch_size, [epoch])), calls=calls)
-
-
-def _in_a_given_order(answer: Answer, rng: Rng) -> Iterator[_Counted]:
-    for count, batch_size in loaders.edge_sizes(rng)[:-1]:
-        yield _counted(answer, rng, count, batch_size)
+    return examples.run([epoch], batch_size, calls=calls)
 
 
 def _one_epoch_of_thumbnails(function: Callable[..., Iterable[Batch]], rng: Rng) -> float:
@@ -96,18 +87,18 @@ _ROW_BY_ROW = replace(
 )
 
 
-def _row_by_row(seen: _Counted) -> Finding | None:
-    finding = work.called_per_example("standardise", seen.calls, len(seen.examples))
+def _row_by_row(seen: Run) -> Finding | None:
+    finding = work.called_per_example("standardise", seen.facts.calls, len(seen.examples))
     return finding and replace(finding, fault=_ROW_BY_ROW)
 
 
-def _calls_made(seen: _Counted) -> Bars:
+def _calls_made(seen: Run) -> Bars:
     return Bars(
         "How often your loader called `standardise`, beside what it delivered.",
         {
             "examples": len(seen.epochs[0].ids),
             "batches": len(seen.epochs[0].sizes),
-            "calls": seen.calls,
+            "calls": seen.facts.calls,
         },
         "in one epoch",
     )

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -12,11 +12,11 @@ from tfdata_course import data
 from tfdata_course.diagnosis import elements, sources
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import delivery, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import Bars, ClassGrid
+from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
 from tfdata_course.measure import reading
 
-Dataset: TypeAlias = tf.data.Dataset
 Batch = tuple[np.ndarray, np.ndarray]
 
 _DIFFERS = Fault(
@@ -87,16 +87,16 @@ class _Port:
     unwanted: int
 
 
-def _beside_python(answer: Answer, rng: np.random.Generator) -> Iterator[_Port]:
-    for count, batch_size in workloads.awkward_sizes(rng, 150, 400):
-        examples = workloads.fashion(rng, count, by_class=True)
-        # The last class could hide in the dropped batch.
-        unwanted = int(rng.choice(examples.labels[: count // 2]))
-        dataset = answer(examples.features.copy(), examples.labels.copy(), unwanted, batch_size)
-        passes = [reading.read_epoch(dataset, 2 * count) for _ in range(2)]
-        examples.epoch(passes[0])  # refuses anything but batches of pairs
-        wanted = list(_python_loader(examples.features, examples.labels, unwanted, batch_size))
-        yield _Port(dataset.element_spec, passes, wanted, unwanted)
+@for_each(awkward_sizes(150, 400))
+def _beside_python(answer: Answer, rng: Rng, count: int, batch_size: int) -> _Port:
+    examples = workloads.fashion(rng, count, by_class=True)
+    # The last class could hide in the dropped batch.
+    unwanted = int(rng.choice(examples.labels[: count // 2]))
+    dataset = answer(examples.features.copy(), examples.labels.copy(), unwanted, batch_size)
+    passes = [reading.read_epoch(dataset, 2 * count) for _ in range(2)]
+    examples.epoch(passes[0])  # refuses anything but batches of pairs
+    wanted = list(_python_loader(examples.features, examples.labels, unwanted, batch_size))
+    return _Port(dataset.element_spec, passes, wanted, unwanted)
 
 
 def _batch_difference(made: Batch, wanted: Batch) -> str | None:
@@ -194,7 +194,7 @@ def _all_questions() -> list[tuple[str, list[int], int]]:
 
 
 class _Database:
-    def __init__(self, rng: np.random.Generator, count: int) -> None:
+    def __init__(self, rng: Rng, count: int) -> None:
         self._rows = [_all_questions()[row] for row in rng.choice(len(_all_questions()), count)]
         self.rows_read = 0
 
@@ -213,7 +213,7 @@ class _Wrapped:
     read_while_building: int
 
 
-def _wrapped(answer: Answer, rng: np.random.Generator) -> Iterator[_Wrapped]:
+def _wrapped(answer: Answer, rng: Rng) -> Iterator[_Wrapped]:
     for max_words in rng.integers([9, 14], [12, 30]).tolist():
         database = _Database(rng, int(rng.integers(70, 90)))
         dataset = answer(database.read_questions, max_words)

@@ -1,8 +1,6 @@
 """Three pipelines whose author lost track of what one element is."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -10,13 +8,11 @@ import tensorflow as tf
 from tfdata_course.diagnosis import elements, sources
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, delivery, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, first
 from tfdata_course.grading.pictures import Bars, ClassGrid, Images, Points
 from tfdata_course.grading.tracking import STRANGER, Examples, Run
+from tfdata_course.grading.workloads import IMAGE, Dataset, awkward_sizes, for_each
 from tfdata_course.measure import reading
-from tfdata_course.measure.stages import Stage
-
-Dataset: TypeAlias = tf.data.Dataset
 
 _EDITS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "invert": lambda image: 1 - image,
@@ -25,50 +21,35 @@ _EDITS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-def _scaled_fashion(rng: np.random.Generator, count: int) -> Examples:
-    pixels = workloads.fashion(rng, count)
-    return Examples(workloads.to_unit_range(pixels.features), pixels.labels)
-
-
 def preprocessed(examples: Dataset, steps: Sequence[Answer], batch_size: int) -> Dataset:
     for step in steps:
         examples.map(step)
     return examples.batch(batch_size)
 
 
-@dataclass(frozen=True)
-class _Edited(Run):
-    steps: list[str]
+@for_each(lambda rng: [(*size, 3 - n) for n, size in enumerate(awkward_sizes(40, 80)(rng))])
+def _through_steps(answer: Answer, rng: Rng, count: int, batch_size: int, length: int) -> Run:
+    examples = workloads.scaled_fashion(rng, count)
+    names = rng.permutation(list(_EDITS))[:length].tolist()
+    steps = [examples.step(name, _EDITS[name], IMAGE, IMAGE, batches=True) for name in names]
+    return examples.follow(answer(examples.dataset, steps, batch_size), batch_size, steps=names)
 
 
-def _through_steps(answer: Answer, rng: np.random.Generator) -> Iterator[_Edited]:
-    sizes = workloads.awkward_sizes(rng, 40, 80)
-    for (count, batch_size), length in zip(sizes, (3, 2, 1), strict=True):
-        examples = _scaled_fashion(rng, count)
-        names = rng.permutation(list(_EDITS))[:length].tolist()
-        steps = [
-            examples.step(name, _EDITS[name], workloads.IMAGE, workloads.IMAGE, batches=True)
-            for name in names
-        ]
-        run = examples.follow(answer(examples.dataset, steps, batch_size), batch_size)
-        yield _Edited(**vars(run), steps=names)
-
-
-def _steps_lost(run: _Edited) -> Finding | None:
-    finding = delivery.wrong_steps(run, run.steps)
-    skipped = any(len(origin.steps) < len(run.steps) for origin in run.epochs[0].origins)
+def _steps_lost(run: Run) -> Finding | None:
+    finding = delivery.wrong_steps(run, run.facts.steps)
+    skipped = any(len(origin.steps) < len(run.facts.steps) for origin in run.epochs[0].origins)
     if finding and skipped:
         return sources.DISCARDED_TRANSFORMATION.found(finding.evidence)
     return finding
 
 
-def _before_and_after(run: _Edited) -> Images:
+def _before_and_after(run: Run) -> Images:
     given = wanted = list(run.examples.features[:6])
-    for name in run.steps:
+    for name in run.facts.steps:
         wanted = [_EDITS[name](image) for image in wanted]
     yours = [image for image in run.epochs[0].features[:6] if np.shape(image) == (28, 28)]
     return Images(
-        f"The first images, which should go through: {', '.join(run.steps)}.",
+        f"The first images, which should go through: {', '.join(run.facts.steps)}.",
         {"given": given, "wanted": wanted, "yours": yours},
     )
 
@@ -80,8 +61,7 @@ UNASSIGNED_STAGE = Exercise(
     workload=_through_steps,
     correctness=[
         Criterion("Each example goes through every step, in order", _steps_lost),
-        *criteria.DELIVERS_BATCHES,
-        criteria.ORDER_KEPT,
+        *criteria.DELIVERS_IN_ORDER,
     ],
     picture=_before_and_after,
     hints=[
@@ -100,49 +80,37 @@ def combined(old_photos: Dataset, new_photos: Dataset, batch_size: int) -> Datas
     return ds.batch(batch_size)
 
 
-@dataclass(frozen=True)
-class _Combined(Run):
-    first_shape: tuple[int, ...]  # of the images in the first element
-
-    @property
-    def nested(self) -> bool:
-        return len(self.first_shape) > 3
-
-
-def _two_libraries(answer: Answer, rng: np.random.Generator) -> Iterator[_Combined]:
-    for count, batch_size in workloads.awkward_sizes(rng, 300, 900):
-        examples, given_size = workloads.fashion(rng, count), int(rng.integers(4, 8))
-        # The join falls inside a batch, and late enough for a first batch of batches to form.
-        join = (count * 2 // 3) // batch_size * batch_size + 1
-        parts = (examples.dataset.take(join), examples.dataset.skip(join))
-        dataset = answer(*(part.batch(given_size) for part in parts), batch_size)
-        arrays = tf.nest.flatten(reading.read_first(dataset, 1))
-        shape = tuple(np.shape(arrays[0])) if arrays else ()
-        epochs = [] if len(shape) > 3 else examples.follow(dataset, batch_size).epochs
-        yield _Combined(examples, batch_size, epochs, Stage(dataset), shape)
+@for_each(awkward_sizes(300, 900))
+def _two_libraries(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+    examples, given_size = workloads.fashion(rng, count), int(rng.integers(4, 8))
+    # The join falls inside a batch, and late enough for a first batch of batches to form.
+    join = (count * 2 // 3) // batch_size * batch_size + 1
+    parts = (examples.dataset.take(join), examples.dataset.skip(join))
+    dataset = answer(*(part.batch(given_size) for part in parts), batch_size)
+    arrays = tf.nest.flatten(reading.read_first(dataset, 1))
+    shape = tuple(np.shape(arrays[0])) if arrays else ()
+    epochs = [] if len(shape) > 3 else examples.follow(dataset, batch_size).epochs
+    return examples.run(epochs, batch_size, dataset, first_shape=shape, nested=len(shape) > 3)
 
 
-def _batched_twice(seen: _Combined) -> Finding | None:
-    if not seen.nested:
+def _batched_twice(seen: Run) -> Finding | None:
+    if not seen.facts.nested:
         return None
     return elements.DOUBLE_BATCH.found(
-        f"The first element's images have shape {seen.first_shape}, "
+        f"The first element's images have shape {seen.facts.first_shape}, "
         f"and should have ({seen.batch_size}, 28, 28)."
     )
 
 
-def _not_rebatched(seen: _Combined) -> Finding | None:
-    if seen.nested:
-        return _batched_twice(seen)
-    rules = (criterion.rule for criterion in (*criteria.DELIVERS_BATCHES, criteria.ORDER_KEPT))
-    return next(filter(None, (rule(seen) for rule in rules)), None)
+def _not_rebatched(seen: Run) -> Finding | None:
+    return _batched_twice(seen) or first(each.rule(seen) for each in criteria.DELIVERS_IN_ORDER)
 
 
-def _batch_sizes(seen: _Combined) -> Bars | ClassGrid:
-    if seen.nested:
+def _batch_sizes(seen: Run) -> Bars | ClassGrid:
+    if seen.facts.nested:
         return Bars(
             "How many images the first element of your dataset holds.",
-            {"asked for": seen.batch_size, "yours": int(np.prod(seen.first_shape[:-2]))},
+            {"asked for": seen.batch_size, "yours": int(np.prod(seen.facts.first_shape[:-2]))},
             "images",
         )
     return ClassGrid(
@@ -181,14 +149,6 @@ def standardised(examples: Dataset, batch_size: int) -> Dataset:
     return examples.batch(batch_size).map(standardise)
 
 
-@dataclass(frozen=True)
-class _Standardised(Run):
-    """Its one epoch is traced to the examples that standardising should give."""
-
-    made: np.ndarray
-    made_in_other_company: np.ndarray  # the same images, from a run that batched them differently
-
-
 _TOLERANCE = 0.02  # in standard deviations; it admits the usual epsilon in the divisor
 _BATCH_LEAKS = Fault(
     "normalised-across-batch",
@@ -212,34 +172,33 @@ def _images_made(answer: Answer, examples: Examples, batch_size: int) -> tuple[R
     return run, np.array(images, np.float32).reshape(-1, 28, 28)
 
 
-def _in_two_companies(answer: Answer, rng: np.random.Generator) -> Iterator[_Standardised]:
-    for count, batch_size in workloads.awkward_sizes(rng, 60, 120):
-        examples, order = _scaled_fashion(rng, count), rng.permutation(count)
-        run, made = _images_made(answer, examples, batch_size)
-        reordered = Examples(examples.features[order], examples.labels[order])
-        _, again = _images_made(answer, reordered, batch_size)
-        if len(again) == count:
-            again = again[np.argsort(order)]
+@for_each(awkward_sizes(60, 120))
+def _in_two_orders(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+    examples, order = workloads.scaled_fashion(rng, count), rng.permutation(count)
+    run, made = _images_made(answer, examples, batch_size)
+    reordered = Examples(examples.features[order], examples.labels[order])
+    _, again = _images_made(answer, reordered, batch_size)
+    if len(again) == count:
+        again = again[np.argsort(order)]
 
-        centred = examples.features - examples.features.mean((1, 2), keepdims=True)
-        wanted = centred / centred.std((1, 2), keepdims=True)
-        for image in made:
-            errors = np.abs(wanted - image).max((1, 2))
-            if errors.min() <= _TOLERANCE:
-                examples.note("standardise", examples.features[errors.argmin()], image)
-        epoch = run.epochs[0]
-        epoch.origins[:] = map(examples.origin, made)
-        yield _Standardised(**vars(run), made=made, made_in_other_company=again)
+    centred = examples.features - examples.features.mean((1, 2), keepdims=True)
+    wanted = centred / centred.std((1, 2), keepdims=True)
+    for image in made:
+        errors = np.abs(wanted - image).max((1, 2))
+        if errors.min() <= _TOLERANCE:
+            examples.note("standardise", examples.features[errors.argmin()], image)
+    run.epochs[0].origins[:] = map(examples.origin, made)
+    return examples.run(run.epochs, batch_size, run.pipeline.dataset, made=made, again=again)
 
 
-def _unstandardised(seen: _Standardised) -> int:
+def _unstandardised(seen: Run) -> int:
     return sum(origin.example == STRANGER or not origin.steps for origin in seen.epochs[0].origins)
 
 
-def _wrong_values(seen: _Standardised) -> Finding | None:
+def _wrong_values(seen: Run) -> Finding | None:
     if not (wrong := _unstandardised(seen)):
         return None
-    made, again = seen.made, seen.made_in_other_company
+    made, again = seen.facts.made, seen.facts.again
     if len(made) == len(again) == len(seen.examples):
         same = np.isclose(made, again, atol=1e-3, equal_nan=True).all((1, 2))
         if not same.all():
@@ -254,13 +213,8 @@ def _wrong_values(seen: _Standardised) -> Finding | None:
     )
 
 
-def _not_all_there(seen: _Standardised) -> Finding | None:
-    """Until the values are right, there is no telling which example is which."""
-    return _wrong_values(seen) or delivery.not_every_example_once(seen)
-
-
-def _means_and_spreads(seen: _Standardised) -> Points:
-    finite = seen.made[np.isfinite(seen.made).all((1, 2))]
+def _means_and_spreads(seen: Run) -> Points:
+    finite = seen.facts.made[np.isfinite(seen.facts.made).all((1, 2))]
     place = np.arange(1, len(finite) + 1)
     return Points(
         "Two dots for each image that you made. Every mean should be 0, and every deviation 1.",
@@ -274,10 +228,12 @@ NORMALISE_ACROSS_BATCH = Exercise(
     id="normalise_across_batch",
     title="An image that depends on its neighbours",
     starter=standardised,
-    workload=_in_two_companies,
+    workload=_in_two_orders,
     correctness=[
         Criterion("Each image is standardised by its own pixels", _wrong_values),
-        Criterion("Every example comes once, standardised", _not_all_there),
+        Criterion("Every example comes once, standardised", delivery.not_every_example_once).after(
+            _wrong_values
+        ),
         criteria.LABELS_MATCH,
         criteria.FULL_BATCHES,
         criteria.ORDER_KEPT,

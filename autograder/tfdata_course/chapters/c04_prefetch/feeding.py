@@ -7,6 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfdata_course.grading.exercise import Rng
+from tfdata_course.grading.pictures import Timeline
+from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.measure import guard, reading
 from tfdata_course.measure.probes import CallLog, Span, covered
 
@@ -42,6 +45,33 @@ class SleepingStep:
     def train_on(self, dataset: tf.data.Dataset) -> None:
         for batch in reading.finite_elements(dataset, self._limit):
             self(*reading.require_pair(batch))
+
+
+def fed_run(examples: Examples, batch_size: int, step: SleepingStep, **facts: Any) -> Run:
+    """Its facts have the spans of the `steps`, and as `loads` those of every other function."""
+    epoch = examples.epoch(step.batches)
+    loads = [span for spans in epoch.calls.values() for span in spans]
+    return examples.run([epoch], batch_size, steps=step.spans, loads=loads, **facts)
+
+
+def timeline(fed: Run) -> Timeline:
+    return Timeline(
+        "When each part ran. A gap in the bottom row is the model waiting.",
+        {**fed.epochs[0].calls, "training step": fed.facts.steps},
+    )
+
+
+def without_injection(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Options go on an answer's input, so that it may override them or end on another device."""
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False
+    return reading.with_threads(dataset).with_options(options)
+
+
+def sizes(rng: Rng, batches: int) -> tuple[int, int]:
+    """`(examples, batch size)` that make `batches` batches, the last one short."""
+    batch_size = int(rng.integers(4, 7))  # small, so that a map over single examples costs little
+    return batches * batch_size - int(rng.integers(1, 3)), batch_size
 
 
 def loading_alone(loads: Sequence[Span], steps: Sequence[Span]) -> float:

@@ -3,20 +3,19 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import tensorflow as tf
 
-from tfdata_course.chapters.c04_prefetch import feeding
-from tfdata_course.chapters.c04_prefetch.fed import (
-    DELIVERS_IN_ORDER,
-    Fed,
+from tfdata_course.chapters.c04_prefetch.feeding import (
+    SleepingStep,
+    fed_run,
     sizes,
     timeline,
     without_injection,
 )
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading import criteria, workloads
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
+from tfdata_course.grading.tracking import Run
 from tfdata_course.measure import reading
 from tfdata_course.measure.probes import covered, elapsed
 
@@ -58,17 +57,12 @@ _CASES = (
 )
 
 
-@dataclass(frozen=True)
-class _Metered(Fed):
-    case: _Case
-    reported: float
-
-    def share(self, *, with_first_batch: bool = False) -> float:
-        spans = self.steps + self.loads if with_first_batch else self.steps
-        return 1 - covered(self.steps) / elapsed(spans)
+def _share(seen: Run, *, with_first_batch: bool = False) -> float:
+    steps = seen.facts.steps
+    return 1 - covered(steps) / elapsed(steps + seen.facts.loads * with_first_batch)
 
 
-def _metered(answer: Answer, rng: np.random.Generator, case: _Case) -> _Metered:
+def _metered(answer: Answer, rng: Rng, case: _Case) -> Run:
     count, batch_size = sizes(rng, int(rng.integers(11, 15)))
     examples = workloads.fashion(rng, count)
     load = examples.step(
@@ -80,24 +74,24 @@ def _metered(answer: Answer, rng: np.random.Generator, case: _Case) -> _Metered:
         batches=True,
     )
     batches = without_injection(examples.dataset.batch(batch_size).map(load))
-    step = feeding.SleepingStep(case.step_seconds, limit=count)
+    step = SleepingStep(case.step_seconds, limit=count)
     share = reading.require_number(answer(batches.prefetch(1) if case.prefetch else batches, step))
-    return _Metered(**vars(Fed.of(examples, batch_size, step)), case=case, reported=share)
+    return fed_run(examples, batch_size, step, case=case, reported=share)
 
 
-def _misread(seen: _Metered) -> Finding | None:
-    if not seen.steps or abs(seen.reported - seen.share()) <= _TOLERANCE:
+def _misread(seen: Run) -> Finding | None:
+    if not seen.facts.steps or abs(seen.facts.reported - _share(seen)) <= _TOLERANCE:
         return None
-    counted = abs(seen.reported - seen.share(with_first_batch=True)) <= 2 * _TOLERANCE
-    slow_start = seen.case.load_seconds(0) > 5 * seen.case.step_seconds
+    counted = abs(seen.facts.reported - _share(seen, with_first_batch=True)) <= 2 * _TOLERANCE
+    slow_start = seen.facts.case.load_seconds(0) > 5 * seen.facts.case.step_seconds
     fault = _FIRST_BATCH_COUNTED if counted and slow_start else _WRONG_SHARE
     return fault.found(
-        f"On {seen.case.description} it returned {seen.reported:.2f}. From the first step on, "
-        f"the loop waited for {seen.share():.2f} of the time."
+        f"On {seen.facts.case.description} it returned {seen.facts.reported:.2f}. From the "
+        f"first step on, the loop waited for {_share(seen):.2f} of the time."
     )
 
 
-def _three_pipelines(answer: Answer, rng: np.random.Generator) -> Iterator[_Metered]:
+def _three_pipelines(answer: Answer, rng: Rng) -> Iterator[Run]:
     for case in _CASES:
         for _ in range(_ATTEMPTS):
             seen = _metered(answer, rng, case)
@@ -112,7 +106,7 @@ WAITING_METER = Exercise(
     starter=waiting_share,
     workload=_three_pipelines,
     correctness=[
-        *DELIVERS_IN_ORDER,
+        *criteria.DELIVERS_IN_ORDER,
         Criterion(f"The share is right to within {_TOLERANCE}", _misread),
     ],
     picture=timeline,

@@ -4,30 +4,24 @@ Input and step both sleep, so overlapping them needs no second core. The clock r
 load to the end of the last step: tracing is left out, and work done up front is not.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-
 import numpy as np
 import tensorflow as tf
 
 from tfdata_course.chapters.c04_prefetch import feeding
-from tfdata_course.chapters.c04_prefetch.fed import (
-    DELIVERS_IN_ORDER,
-    Fed,
+from tfdata_course.chapters.c04_prefetch.feeding import (
+    SleepingStep,
+    fed_run,
     sizes,
     timeline,
     without_injection,
 )
-from tfdata_course.chapters.c04_prefetch.feeding import SleepingStep
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise, SpeedTarget
-from tfdata_course.grading.tracking import Delay, Examples
-from tfdata_course.grading.workloads import IMAGE, PATH, PIXELS
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
+from tfdata_course.grading.tracking import Delay, Examples, Run
+from tfdata_course.grading.workloads import IMAGE, PATH, PIXELS, Workload, for_each
 from tfdata_course.measure import reading
 from tfdata_course.measure.probes import covered, elapsed
-
-Epoch = Callable[[Answer, np.random.Generator, int, float], Fed]
 
 # Overlap can at best halve the time; these workloads give a right answer about 1.85.
 _SPEEDUP = 1.25
@@ -42,10 +36,13 @@ _TAKING_TURNS = Fault(
 )
 
 
-def _taking_turns(fed: Fed) -> Finding | None:
-    if len(fed.steps) < _BATCHES:  # the short workloads do not sleep
+def _taking_turns(fed: Run) -> Finding | None:
+    if len(fed.facts.steps) < _BATCHES:  # the short workloads do not sleep
         return None
-    alone, training = feeding.loading_alone(fed.loads, fed.steps), covered(fed.steps)
+    alone, training = (
+        feeding.loading_alone(fed.facts.loads, fed.facts.steps),
+        covered(fed.facts.steps),
+    )
     if alone < 0.55 * training:
         return None
     return _TAKING_TURNS.found(
@@ -54,20 +51,18 @@ def _taking_turns(fed: Fed) -> Finding | None:
     )
 
 
-def _slow_then_quick(epoch: Epoch) -> Callable[[Answer, np.random.Generator], Iterator[Fed]]:
-    def workload(answer: Answer, rng: np.random.Generator) -> Iterator[Fed]:
-        yield epoch(answer, rng, _BATCHES, _SECONDS)
-        yield epoch(answer, rng, int(rng.integers(3, _BATCHES)), 0.0)
-
-    return workload
+def _slow_then_quick(rng: Rng) -> list[tuple[int, float]]:
+    """`(batches, seconds for each)`."""
+    return [(_BATCHES, _SECONDS), (int(rng.integers(3, _BATCHES)), 0.0)]
 
 
-def _overlaps(epoch: Epoch) -> SpeedTarget:
-    def trial(function: Answer, rng: np.random.Generator) -> float:
-        fed = epoch(function, rng, _BATCHES, _SECONDS)
-        return elapsed(fed.loads + fed.steps)
+def _clock(fed: Run) -> float:
+    return elapsed(fed.facts.loads + fed.facts.steps)
 
+
+def _overlaps(workload: Workload) -> SpeedTarget:
     name = f"An epoch is at least {_SPEEDUP}× as fast as the starter's"
+    trial = workload.trial(_BATCHES, _SECONDS, clock=_clock)
     return SpeedTarget(name, trial, _SPEEDUP, _taking_turns, points=2)
 
 
@@ -83,7 +78,8 @@ def train_epoch(paths: tf.data.Dataset, load: Answer, train_step: Answer, batch_
         train_step(images, labels)
 
 
-def _own_loop(answer: Answer, rng: np.random.Generator, batches: int, seconds: float) -> Fed:
+@for_each(_slow_then_quick)
+def _own_loop(answer: Answer, rng: Rng, batches: int, seconds: float) -> Run:
     count, batch_size = sizes(rng, batches)
     paths, _ = workloads.fashion_files(rng, count)
     images = workloads.to_unit_range(workloads.fashion(rng, count).features)
@@ -97,15 +93,15 @@ def _own_loop(answer: Answer, rng: np.random.Generator, batches: int, seconds: f
     )
     step = SleepingStep(seconds, limit=2 * count)
     answer(reading.with_threads(paths.dataset), load, step, batch_size)
-    return Fed.of(paths, batch_size, step)
+    return fed_run(paths, batch_size, step)
 
 
 OVERLAP_TRAINING = Exercise(
     id="overlap_training",
     title="A prefetch with nothing to do",
     starter=train_epoch,
-    workload=_slow_then_quick(_own_loop),
-    correctness=(*DELIVERS_IN_ORDER, criteria.applies("load")),
+    workload=_own_loop,
+    correctness=(*criteria.DELIVERS_IN_ORDER, criteria.applies("load")),
     efficiency=[_overlaps(_own_loop)],
     picture=timeline,
     points=1,
@@ -132,7 +128,8 @@ def augmented_batches(
     return ds
 
 
-def _two_stages(answer: Answer, rng: np.random.Generator, batches: int, seconds: float) -> Fed:
+@for_each(_slow_then_quick)
+def _two_stages(answer: Answer, rng: Rng, batches: int, seconds: float) -> Run:
     count, batch_size = sizes(rng, batches)
     paths, load = workloads.fashion_files(rng, count)
     delay = _once_a_batch(seconds, batch_size)
@@ -141,15 +138,15 @@ def _two_stages(answer: Answer, rng: np.random.Generator, batches: int, seconds:
     )
     step = SleepingStep(seconds, limit=2 * count)
     step.train_on(answer(without_injection(paths.dataset), load, augment, batch_size))
-    return Fed.of(paths, batch_size, step)
+    return fed_run(paths, batch_size, step)
 
 
 MISPLACED_PREFETCH = Exercise(
     id="misplaced_prefetch",
     title="A prefetch in the wrong place",
     starter=augmented_batches,
-    workload=_slow_then_quick(_two_stages),
-    correctness=(*DELIVERS_IN_ORDER, criteria.applies("load", "augment")),
+    workload=_two_stages,
+    correctness=(*criteria.DELIVERS_IN_ORDER, criteria.applies("load", "augment")),
     efficiency=[_overlaps(_two_stages)],
     picture=timeline,
     points=1,
@@ -188,25 +185,17 @@ _SHALLOW_BUFFER = Fault(
 )
 
 
-@dataclass(frozen=True)
-class _Buffered(Fed):
-    batch_bytes: int
-    budget_bytes: int
+def _held(seen: Run) -> int:
+    # Earlier loads than these were a look at the data, and were thrown away.
+    steps = seen.facts.steps
+    return feeding.most_batches_ahead(seen.facts.loads[-len(steps) :], steps)
 
-    @property
-    def held(self) -> int:
-        # Earlier loads than these were a look at the data, and were thrown away.
-        return feeding.most_batches_ahead(self.loads[-len(self.steps) :], self.steps)
 
-    @property
-    def fit(self) -> int:
-        return self.budget_bytes // self.batch_bytes
-
-    def usage(self) -> str:
-        return (
-            f"It held up to {self.held} of these {self.batch_bytes:,}-byte batches, and "
-            f"`budget_bytes={self.budget_bytes:,}` has room for {self.fit}."
-        )
+def _usage(seen: Run) -> str:
+    return (
+        f"It held up to {_held(seen)} of these {seen.facts.batch_bytes:,}-byte batches, and "
+        f"`budget_bytes={seen.facts.budget:,}` has room for {seen.facts.fit}."
+    )
 
 
 def _stalling_source(
@@ -221,9 +210,13 @@ def _stalling_source(
     return without_injection(examples.dataset.batch(batch_size, drop_remainder=True).map(fetch))
 
 
-def _buffered(
-    answer: Answer, rng: np.random.Generator, spec: tf.TensorSpec, fit: int, stalls: bool
-) -> _Buffered:
+def _budget_cases(rng: Rng) -> list[tuple[tf.TensorSpec, int, bool]]:
+    small, larger = rng.integers([2, 3], [5, 6]).tolist()
+    return [(PIXELS, _STALL_STEPS, True), (IMAGE, small, False), (PIXELS, larger, False)]
+
+
+@for_each(_budget_cases)
+def _budgets(answer: Answer, rng: Rng, spec: tf.TensorSpec, fit: int, stalls: bool) -> Run:
     batch_size = int(rng.integers(4, 13))
     count = 2 * fit + 1 if stalls else fit + 10
     examples = workloads.fashion(rng, count * batch_size)
@@ -233,28 +226,16 @@ def _buffered(
     step = SleepingStep(_QUICK_STEP, limit=count * batch_size)
     source = _stalling_source(examples, batch_size, spec, fit if stalls else None)
     step.train_on(answer(source, budget))
-    fed = Fed.of(examples, batch_size, step)
-    return _Buffered(**vars(fed), batch_bytes=batch_bytes, budget_bytes=budget)
+    return fed_run(examples, batch_size, step, batch_bytes=batch_bytes, budget=budget, fit=fit)
 
 
-def _budgets(answer: Answer, rng: np.random.Generator) -> Iterator[_Buffered]:
-    yield _buffered(answer, rng, PIXELS, _STALL_STEPS, stalls=True)
-    yield _buffered(answer, rng, IMAGE, int(rng.integers(2, 5)), stalls=False)
-    yield _buffered(answer, rng, PIXELS, int(rng.integers(3, 6)), stalls=False)
+def _over_budget(seen: Run) -> Finding | None:
+    return _OVER_BUDGET.found(_usage(seen)) if _held(seen) > seen.facts.fit else None
 
 
-def _bursty_epoch(function: Answer, rng: np.random.Generator) -> float:
-    seen = _buffered(function, rng, PIXELS, _STALL_STEPS, stalls=True)
-    return elapsed(seen.loads + seen.steps)
-
-
-def _over_budget(seen: _Buffered) -> Finding | None:
-    return _OVER_BUDGET.found(seen.usage()) if seen.held > seen.fit else None
-
-
-def _too_shallow(seen: _Buffered) -> Finding | None:
-    shallow = seen.fit == _STALL_STEPS and seen.held <= 0.6 * seen.fit
-    return _SHALLOW_BUFFER.found(seen.usage()) if shallow else None
+def _too_shallow(seen: Run) -> Finding | None:
+    shallow = seen.facts.fit == _STALL_STEPS and _held(seen) <= 0.6 * seen.facts.fit
+    return _SHALLOW_BUFFER.found(_usage(seen)) if shallow else None
 
 
 ABSORB_BURSTS = Exercise(
@@ -262,12 +243,12 @@ ABSORB_BURSTS = Exercise(
     title="Ride out the stalls",
     starter=steady_batches,
     workload=_budgets,
-    correctness=DELIVERS_IN_ORDER,
+    correctness=criteria.DELIVERS_IN_ORDER,
     efficiency=[
         Criterion("The waiting batches fit in `budget_bytes`", _over_budget),
         SpeedTarget(
             f"An epoch is at least {_BURST_SPEEDUP}× as fast as the starter's",
-            _bursty_epoch,
+            _budgets.trial(PIXELS, _STALL_STEPS, True, clock=_clock),
             _BURST_SPEEDUP,
             _too_shallow,
             points=2,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import Timeline
 from tfdata_course.measure import reading
 from tfdata_course.simulation import schedule
@@ -54,7 +54,7 @@ def _predict(answer: Answer, loads: list[int], steps: list[int], depth: int) -> 
     return _Prediction(loads, steps, depth, ends)
 
 
-def _schedules(answer: Answer, rng: np.random.Generator) -> Iterator[_Prediction]:
+def _schedules(answer: Answer, rng: Rng) -> Iterator[_Prediction]:
     # Small cases come first, so that the first mistake is one to work through by hand.
     for depth in (0, 9):
         yield _predict(answer, [2, 2, 2], [3, 3, 3], depth)

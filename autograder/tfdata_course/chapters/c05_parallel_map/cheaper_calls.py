@@ -1,9 +1,6 @@
 """Exercises on making fewer calls of a mapped function, and cheaper ones."""
 
 import functools
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -12,12 +9,11 @@ from tfdata_course import data
 from tfdata_course.diagnosis import elements, pairing, work
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise, SpeedTarget
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Bars, Images
 from tfdata_course.grading.tracking import Examples, Run
+from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
 from tfdata_course.measure import timing
-
-Dataset: TypeAlias = tf.data.Dataset
 
 
 def scaled_batches(examples: Dataset, scale: Answer, batch_size: int) -> Dataset:
@@ -25,25 +21,23 @@ def scaled_batches(examples: Dataset, scale: Answer, batch_size: int) -> Dataset
     return ds.batch(batch_size)
 
 
-def _penguins(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _penguins(rng: Rng, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Real measurements, drawn with replacement and jittered so that no two rows are equal."""
     measures, species = data.penguins()
     rows = rng.integers(len(species), size=count)
     return measures[rows] + rng.normal(0, 0.1, (count, 4)).astype(np.float32), species[rows]
 
 
-def _small_rows(answer: Answer, rng: np.random.Generator) -> Iterator[Run]:
+@for_each(awkward_sizes(120, 300))
+def _small_rows(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     row = tf.TensorSpec([4], tf.float32)
-    for count, batch_size in workloads.awkward_sizes(rng, 120, 300):
-        examples = Examples(*_penguins(rng, count))
-        factor = np.float32(rng.uniform(0.1, 0.9))
-        scale = examples.step(
-            "scale", functools.partial(np.multiply, factor), row, row, batches=True
-        )
-        yield examples.follow(answer(examples.dataset, scale, batch_size), batch_size)
+    examples = Examples(*_penguins(rng, count))
+    factor = np.float32(rng.uniform(0.1, 0.9))
+    scale = examples.step("scale", functools.partial(np.multiply, factor), row, row, batches=True)
+    return examples.follow(answer(examples.dataset, scale, batch_size), batch_size)
 
 
-def _time_small_rows(build: Answer, rng: np.random.Generator) -> float:
+def _time_small_rows(build: Answer, rng: Rng) -> float:
     measures, species = _penguins(rng, 12_000)
     examples = Dataset.from_tensor_slices((measures, species))
     mean, spread = measures.mean(0), measures.std(0)
@@ -66,7 +60,7 @@ VECTORIZE_MAP = Exercise(
     title="Thousands of tiny calls",
     starter=scaled_batches,
     workload=_small_rows,
-    correctness=(*criteria.DELIVERS_BATCHES, criteria.applies("scale"), criteria.ORDER_KEPT),
+    correctness=(*criteria.DELIVERS_IN_ORDER, criteria.applies("scale")),
     efficiency=[
         SpeedTarget(
             "The first epoch is fast",
@@ -101,11 +95,6 @@ def standardised_batches(examples: Dataset, batch_size: int) -> Dataset:
     return examples.map(prepare).batch(batch_size)
 
 
-@dataclass(frozen=True)
-class _Standardised(Run):
-    expected: np.ndarray
-
-
 _WRONG_VALUES = Fault(
     "wrong-values",
     "The images differ from what the Python function gives.",
@@ -114,41 +103,41 @@ _WRONG_VALUES = Fault(
 )
 
 
-def _images_to_standardise(answer: Answer, rng: np.random.Generator) -> Iterator[_Standardised]:
-    for count, batch_size in workloads.awkward_sizes(rng, 40, 90):
-        examples = workloads.fashion(rng, count)
-        padded = np.pad(examples.features.astype(np.float64), [(0, 0), (2, 2), (2, 2)])
-        mean, spread = padded.mean((1, 2), keepdims=True), padded.std((1, 2), keepdims=True)
-        run = examples.follow(answer(examples.dataset, batch_size), batch_size)
-        yield _Standardised(**vars(run), expected=(padded - mean) / spread)
+@for_each(awkward_sizes(40, 90))
+def _images(answer: Answer, rng: Rng, count: int, batch_size: int, epochs: int = 2) -> Run:
+    examples = workloads.fashion(rng, count)
+    padded = np.pad(examples.features.astype(np.float64), [(0, 0), (2, 2), (2, 2)])
+    mean, spread = padded.mean((1, 2), keepdims=True), padded.std((1, 2), keepdims=True)
+    dataset = answer(examples.dataset, batch_size)
+    return examples.follow(dataset, batch_size, epochs, expected=(padded - mean) / spread)
 
 
-def _values_differ(seen: _Standardised) -> Finding | None:
+def _values_differ(seen: Run) -> Finding | None:
     for epoch in seen.epochs:
-        if finding := criteria.wrong_count(len(epoch.labels), len(seen.expected)):
+        if finding := criteria.wrong_count(len(epoch.labels), len(seen.facts.expected)):
             return finding
         first = np.asarray(epoch.features[0])
         if (first.shape, first.dtype) != ((32, 32), np.float32):
             kind = f"{first.dtype} of shape {first.shape}"
             return _WRONG_VALUES.found(f"Yours are {kind}, not float32 of shape (32, 32).")
-        errors = np.abs(np.array(epoch.features) - seen.expected).max((1, 2))
+        errors = np.abs(np.array(epoch.features) - seen.facts.expected).max((1, 2))
         if wrong := np.count_nonzero(~(errors < 1e-3)):
             return _WRONG_VALUES.found(
                 f"{wrong} of {len(errors)} are off or out of order, by up to {errors.max():.3g}."
             )
-        if wrong := np.count_nonzero(epoch.labels != seen.examples.labels):
-            return pairing.ZIP_MISALIGNED.found(f"{wrong} of {len(errors)} had the wrong label.")
+        if finding := pairing.labels_parted(epoch.labels, seen.examples.labels, "In an epoch"):
+            return finding
     return None
 
 
-def _shape_lost(seen: _Standardised) -> Finding | None:
+def _shape_lost(seen: Run) -> Finding | None:
     shape = seen.pipeline.dataset.element_spec[0].shape
     if shape.rank is not None and shape[1:].is_fully_defined():
         return None
     return elements.UNKNOWN_SHAPE.found(f"`element_spec` gives the images' shape as `{shape}`.")
 
 
-def _needs_python(seen: _Standardised) -> Finding | None:
+def _needs_python(seen: Run) -> Finding | None:
     for stage in seen.pipeline.walk():
         if stage.runs_python:
             evidence = f"Your `{stage.name}` stage calls back into the interpreter."
@@ -156,14 +145,9 @@ def _needs_python(seen: _Standardised) -> Finding | None:
     return None
 
 
-def _time_standardising(build: Answer, rng: np.random.Generator) -> float:
-    examples = workloads.fashion(rng, 1200)
-    return timing.time_first_epoch(lambda: build(examples.dataset, 64))
-
-
-def _yours_and_expected(seen: _Standardised) -> Images:
+def _yours_and_expected(seen: Run) -> Images:
     yours = [image for image in seen.epochs[0].features[:6] if np.ndim(image) == 2]
-    rows = {"yours": yours, "expected": list(seen.expected[:6])}
+    rows = {"yours": yours, "expected": list(seen.facts.expected[:6])}
     return Images(
         "Your first images and the expected ones, on one grey scale from -1 to 3.",
         {name: [(image + 1.0) / 4 for image in images] for name, images in rows.items()},
@@ -174,7 +158,7 @@ NATIVE_OPS = Exercise(
     id="native_ops",
     title="Python in the middle of the pipeline",
     starter=standardised_batches,
-    workload=_images_to_standardise,
+    workload=_images,
     correctness=[
         Criterion("The same images and labels come out, in order", _values_differ),
         criteria.FULL_BATCHES,
@@ -182,7 +166,12 @@ NATIVE_OPS = Exercise(
     ],
     efficiency=[
         Criterion("No Python runs for each element", _needs_python),
-        SpeedTarget("The first epoch is fast", _time_standardising, 1.5, evidence=_needs_python),
+        SpeedTarget(
+            "The first epoch is fast",
+            _images.trial(1200, 64, epochs=1),
+            1.5,
+            evidence=_needs_python,
+        ),
     ],
     points=1,
     picture=_yours_and_expected,

@@ -1,19 +1,14 @@
 """Exercises on having more calls of a slow function under way at once."""
 
-from collections.abc import Iterator
-from typing import TypeAlias
-
-import numpy as np
 import tensorflow as tf
 
 from tfdata_course.diagnosis import work
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise, SpeedTarget
-from tfdata_course.grading.tracking import Examples, Run
-from tfdata_course.measure import probes, reading, timing
-
-Dataset: TypeAlias = tf.data.Dataset
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
+from tfdata_course.grading.tracking import Run
+from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
+from tfdata_course.measure import probes, reading
 
 _LOADS_EVERYTHING = (*criteria.DELIVERS_BATCHES, criteria.applies("load"))
 
@@ -23,16 +18,13 @@ def loaded_batches(examples: Dataset, load: Answer, batch_size: int) -> Dataset:
     return ds.batch(batch_size)
 
 
-def _slow_loads(answer: Answer, rng: np.random.Generator) -> Iterator[Run]:
-    for count, batch_size in workloads.awkward_sizes(rng, 24, 40):
-        paths, load = workloads.fashion_files(rng, count, delay=0.003)
-        dataset = reading.with_threads(answer(paths.dataset, load, batch_size))
-        yield paths.follow(dataset, batch_size)
-
-
-def _time_slow_loads(build: Answer, rng: np.random.Generator) -> float:
-    paths, load = workloads.fashion_files(rng, 32, delay=0.012)
-    return timing.time_first_epoch(lambda: reading.with_threads(build(paths.dataset, load, 10)))
+@for_each(awkward_sizes(24, 40))
+def _slow_loads(
+    answer: Answer, rng: Rng, count: int, batch_size: int, delay: float = 0.003, epochs: int = 2
+) -> Run:
+    paths, load = workloads.fashion_files(rng, count, delay=delay)
+    dataset = reading.with_threads(answer(paths.dataset, load, batch_size))
+    return paths.follow(dataset, batch_size, epochs)
 
 
 PARALLEL_MAP = Exercise(
@@ -45,7 +37,7 @@ PARALLEL_MAP = Exercise(
         # Low enough for two workers to pass: any overlap is what was asked for.
         SpeedTarget(
             "The first epoch is fast",
-            _time_slow_loads,
+            _slow_loads.trial(32, 10, delay=0.012, epochs=1),
             speedup=1.25,
             evidence=lambda run: work.calls_are_serial("load", run.epochs[0].calls["load"]),
             points=2,
@@ -83,17 +75,13 @@ _TOO_FEW_IN_FLIGHT = Fault(
 )
 
 
-def _remote_loads(answer: Answer, rng: np.random.Generator) -> Iterator[Run]:
-    for count, batch_size in workloads.awkward_sizes(rng, 36, 52):
-        paths, load = workloads.fashion_files(rng, count, delay=0.01)
-        dataset = answer(reading.with_threads(paths.dataset, 2), load, batch_size)
-        yield paths.follow(dataset, batch_size, epochs=1)
-
-
-def _time_remote_loads(build: Answer, rng: np.random.Generator) -> float:
-    paths, load = workloads.fashion_files(rng, 32, delay=0.025)
-    examples = reading.with_threads(paths.dataset, 2)
-    return timing.time_first_epoch(lambda: build(examples, load, 10))
+@for_each(awkward_sizes(36, 52))
+def _remote_loads(
+    answer: Answer, rng: Rng, count: int, batch_size: int, delay: float = 0.01
+) -> Run:
+    paths, load = workloads.fashion_files(rng, count, delay=delay)
+    dataset = answer(reading.with_threads(paths.dataset, 2), load, batch_size)
+    return paths.follow(dataset, batch_size, epochs=1)
 
 
 def _too_few_in_flight(run: Run) -> Finding | None:
@@ -110,7 +98,7 @@ BEAT_AUTOTUNE = Exercise(
     efficiency=[
         SpeedTarget(
             "The first epoch is fast",
-            _time_remote_loads,
+            _remote_loads.trial(32, 10, delay=0.025),
             speedup=1.6,
             evidence=_too_few_in_flight,
             baseline=_two_at_a_time,
@@ -153,26 +141,15 @@ _HEAD_OF_LINE = Fault(
 )
 
 
-def _with_stragglers(rng: np.random.Generator, count: int) -> tuple[Examples, Answer]:
-    first = rng.integers(4)
-
-    def delay(example: int) -> float:
-        return _STRAGGLE_SECONDS if example % 12 == first else 0.001
-
-    return workloads.fashion_files(rng, count, delay=delay)
-
-
-def _uneven_loads(answer: Answer, rng: np.random.Generator) -> Iterator[Run]:
-    for count, _ in workloads.awkward_sizes(rng, 44, 62):
-        paths, load = _with_stragglers(rng, count)
-        dataset = reading.with_threads(answer(paths.dataset, load))
-        # Without the `prefetch`, TensorFlow would fuse this `batch` with the answer's `map`.
-        yield paths.follow(dataset.prefetch(1).batch(1), 1, epochs=1)
-
-
-def _time_uneven_loads(build: Answer, rng: np.random.Generator) -> float:
-    paths, load = _with_stragglers(rng, 72)
-    return timing.time_first_epoch(lambda: reading.with_threads(build(paths.dataset, load)))
+@for_each(awkward_sizes(44, 62))
+def _uneven_loads(answer: Answer, rng: Rng, count: int, _: int = 1) -> Run:
+    slow = rng.integers(4)
+    paths, load = workloads.fashion_files(
+        rng, count, delay=lambda n: _STRAGGLE_SECONDS if n % 12 == slow else 0.001
+    )
+    dataset = reading.with_threads(answer(paths.dataset, load))
+    # Without the `prefetch`, TensorFlow would fuse this `batch` with the answer's `map`.
+    return paths.follow(dataset.prefetch(1).batch(1), 1, epochs=1)
 
 
 def _too_many_connections(run: Run) -> Finding | None:
@@ -200,7 +177,9 @@ STRAGGLERS = Exercise(
         Criterion(f"At most {_CONNECTIONS} loads are under way at once", _too_many_connections),
     ),
     efficiency=[
-        SpeedTarget("The first epoch is fast", _time_uneven_loads, 1.3, _stragglers_block, points=2)
+        SpeedTarget(
+            "The first epoch is fast", _uneven_loads.trial(72), 1.3, _stragglers_block, points=2
+        )
     ],
     points=1,
     picture=criteria.call_timeline,

@@ -10,11 +10,12 @@ import tensorflow as tf
 from tfdata_course.diagnosis import pairing, randomness
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, first
 from tfdata_course.grading.pictures import Images, Points
+from tfdata_course.grading.tracking import Examples
+from tfdata_course.grading.workloads import Dataset
 from tfdata_course.measure import reading
 
-Dataset: TypeAlias = tf.data.Dataset
 Pair: TypeAlias = tuple[tf.Tensor, tf.Tensor]
 _MAX_OFFSET = 0.2
 _ROUNDING = 2e-6  # of float32 sums near 1
@@ -44,8 +45,8 @@ class _Brightened:
     problem: Finding | None = None
 
 
-def _offsets(dataset: Dataset, images: np.ndarray, labels: np.ndarray) -> _Brightened:
-    offsets = []
+def _offsets(dataset: Dataset, examples: Examples) -> _Brightened:
+    images, labels, offsets = examples.features, examples.labels, []
     for _ in range(2):
         made, made_labels = _read_pairs(dataset, images)
         if problem := criteria.wrong_count(len(made), len(images)):
@@ -54,16 +55,10 @@ def _offsets(dataset: Dataset, images: np.ndarray, labels: np.ndarray) -> _Brigh
         if uneven := np.count_nonzero(~(np.ptp(changes, axis=1) < _ROUNDING)):
             evidence = f"{uneven} of {len(images)} images are not their input plus one number."
             return _Brightened(np.empty((0, 0)), _WRONG_CHANGE.found(evidence))
-        if wrong := np.count_nonzero(made_labels != labels):
-            evidence = f"{wrong} of {len(labels)} had the wrong label."
-            return _Brightened(np.empty((0, 0)), pairing.ZIP_MISALIGNED.found(evidence))
+        if problem := pairing.labels_parted(made_labels, labels, "In an epoch"):
+            return _Brightened(np.empty((0, 0)), problem)
         offsets.append(changes[:, 0])
     return _Brightened(np.array(offsets))
-
-
-def _float_examples(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    examples = workloads.fashion(rng, int(rng.integers(120, 180)))
-    return workloads.to_unit_range(examples.features), examples.labels
 
 
 def _agreeing(first: np.ndarray, second: np.ndarray) -> int:
@@ -129,10 +124,10 @@ def brightened(examples: Dataset) -> Dataset:
     return examples.map(brighten)
 
 
-def _brightened_twice(answer: Answer, rng: np.random.Generator) -> Iterator[_Brightened]:
+def _brightened_twice(answer: Answer, rng: Rng) -> Iterator[_Brightened]:
     for _ in range(2):
-        arrays = _float_examples(rng)
-        yield _offsets(answer(Dataset.from_tensor_slices(arrays)), *arrays)
+        examples = workloads.scaled_fashion(rng, int(rng.integers(120, 180)))
+        yield _offsets(answer(examples.dataset), examples)
 
 
 FROZEN_RANDOMNESS = Exercise(
@@ -188,7 +183,7 @@ def _orientations(made: np.ndarray, given: np.ndarray) -> np.ndarray:
     return np.select([equal(given), equal(given[:, :, ::-1])], [0, 1], -1)
 
 
-def _images_with_masks(answer: Answer, rng: np.random.Generator) -> Iterator[_Flips]:
+def _images_with_masks(answer: Answer, rng: Rng) -> Iterator[_Flips]:
     for _ in range(2):
         images = workloads.to_unit_range(workloads.fashion(rng, 260).features)[..., None]
         masks = (images > 0.2).astype(np.int32)
@@ -196,8 +191,7 @@ def _images_with_masks(answer: Answer, rng: np.random.Generator) -> Iterator[_Fl
         images, masks = images[lopsided], masks[lopsided]
         dataset = answer(Dataset.from_tensor_slices((images, masks)))
         epochs = [_read_pairs(dataset, images) for _ in range(2)]
-        counts = (criteria.wrong_count(len(made), len(images)) for made, _ in epochs)
-        problem = next(filter(None, counts), None)
+        problem = first(criteria.wrong_count(len(made), len(images)) for made, _ in epochs)
         usable = [] if problem else epochs
         yield _Flips(
             np.array([_orientations(made, images) for made, _ in usable]),
@@ -292,23 +286,20 @@ _NOT_REPRODUCIBLE = Fault(
 )
 
 
-def _built_three_times(answer: Answer, rng: np.random.Generator) -> Iterator[list[_Brightened]]:
-    arrays = _float_examples(rng)
+def _built_three_times(answer: Answer, rng: Rng) -> Iterator[list[_Brightened]]:
+    examples = workloads.scaled_fashion(rng, int(rng.integers(120, 180)))
     seed, other = (int(value) for value in 1 + rng.choice(10**6, 2, replace=False))
-    yield [
-        _offsets(answer(Dataset.from_tensor_slices(arrays), value), *arrays)
-        for value in (seed, seed, other)
-    ]
+    yield [_offsets(answer(examples.dataset, value), examples) for value in (seed, seed, other)]
 
 
 def _seed_does_not_decide(builds: Sequence[_Brightened]) -> Finding | None:
-    if problem := next(filter(None, (build.problem for build in builds)), None):
+    if problem := first(build.problem for build in builds):
         return problem
-    first, again, other = (build.offsets for build in builds)
-    if differing := first.size - _agreeing(first, again):
-        evidence = f"Built twice with one seed, {differing} of {first.size} offsets differed."
+    once, again, other = (build.offsets for build in builds)
+    if differing := once.size - _agreeing(once, again):
+        evidence = f"Built twice with one seed, {differing} of {once.size} offsets differed."
         return _NOT_REPRODUCIBLE.found(evidence)
-    if _agreeing(first, other) > first.size / 4:
+    if _agreeing(once, other) > once.size / 4:
         return _NOT_REPRODUCIBLE.found("Two different seeds gave the same offsets.")
     return None
 
@@ -320,7 +311,7 @@ REPRODUCIBLE_AUGMENT = Exercise(
     workload=_built_three_times,
     correctness=[
         *(
-            criteria.applied_to(criterion, lambda builds: builds[0])
+            criterion.on(lambda builds: builds[:1])
             for criterion in _brightening(randomness.CONSTANT_STATELESS_SEED)
         ),
         Criterion("One seed gives one run, and another seed another", _seed_does_not_decide),

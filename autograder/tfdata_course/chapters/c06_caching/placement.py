@@ -1,8 +1,6 @@
 """Exercises on where a cache belongs."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -10,13 +8,11 @@ import tensorflow as tf
 from tfdata_course.diagnosis import randomness, work
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise, SpeedTarget
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Bars, Images
 from tfdata_course.grading.tracking import Examples, Run
-from tfdata_course.grading.workloads import IMAGE, PIXELS
-from tfdata_course.measure import reading, timing
-
-Dataset: TypeAlias = tf.data.Dataset
+from tfdata_course.grading.workloads import IMAGE, PIXELS, Dataset, awkward_sizes, for_each
+from tfdata_course.measure import reading
 
 
 def _runs_once(step: str) -> Criterion:
@@ -43,11 +39,11 @@ def cached_batches(
     return ds.cache()
 
 
-def _sorted_and_encoded(answer: Answer, rng: np.random.Generator) -> Iterator[Run]:
-    for count, batch_size in workloads.awkward_sizes(rng, 250, 700):
-        examples = workloads.fashion(rng, count, by_class=True)
-        dataset = answer(examples.dataset, _decoder(examples), count, batch_size)
-        yield examples.follow(dataset, batch_size, epochs=3)
+@for_each(awkward_sizes(250, 700))
+def _sorted_and_encoded(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+    examples = workloads.fashion(rng, count, by_class=True)
+    dataset = answer(examples.dataset, _decoder(examples), count, batch_size)
+    return examples.follow(dataset, batch_size, epochs=3)
 
 
 CACHE_AFTER_SHUFFLE = Exercise(
@@ -55,12 +51,7 @@ CACHE_AFTER_SHUFFLE = Exercise(
     title="A shuffle that happens once",
     starter=cached_batches,
     workload=_sorted_and_encoded,
-    correctness=(
-        *criteria.DELIVERS_BATCHES,
-        criteria.applies("decode"),
-        criteria.NEW_BATCH_MATES,
-        criteria.WELL_MIXED,
-    ),
+    correctness=(*criteria.DELIVERS_SHUFFLED, criteria.applies("decode")),
     efficiency=[_DECODES_ONCE],
     picture=criteria.batch_makeup,
     hints=[
@@ -89,7 +80,7 @@ def _uncached(
     return examples.map(decode).map(augment).shuffle(num_examples).batch(batch_size)
 
 
-def _augmenter(examples: Examples, rng: np.random.Generator) -> Answer:
+def _augmenter(examples: Examples, rng: Rng) -> Answer:
     own = rng.spawn(1)[0]
 
     def augment(image: np.ndarray) -> np.ndarray:
@@ -101,18 +92,17 @@ def _augmenter(examples: Examples, rng: np.random.Generator) -> Answer:
     return examples.step("augment", augment, IMAGE, IMAGE)
 
 
-def _three_epochs(answer: Answer, rng: np.random.Generator) -> Iterator[Run]:
-    # At least eleven batches, or shuffling whole batches could repeat an order by chance.
-    for count, batch_size in workloads.awkward_sizes(rng, 150, 310):
-        examples = workloads.fashion(rng, count)
-        steps = _decoder(examples), _augmenter(examples, rng)
-        yield examples.follow(answer(examples.dataset, *steps, count, batch_size), batch_size, 3)
+# At least eleven batches, or shuffling whole batches could repeat an order by chance.
+@for_each(awkward_sizes(150, 310))
+def _three_epochs(
+    answer: Answer, rng: Rng, count: int, batch_size: int, delay: float = 0.0, epochs: int = 3
+) -> Run:
+    examples = workloads.fashion(rng, count)
+    steps = _decoder(examples, delay), _augmenter(examples, rng)
+    return examples.follow(answer(examples.dataset, *steps, count, batch_size), batch_size, epochs)
 
 
-def _time_second_epoch(build: Answer, rng: np.random.Generator) -> float:
-    examples = workloads.fashion(rng, 24)
-    steps = _decoder(examples, delay=0.01), _augmenter(examples, rng)
-    return timing.time_later_epoch(build(examples.dataset, *steps, len(examples), 10))
+_SECOND_EPOCH = _three_epochs.trial(24, 10, 0.01, epochs=2, clock=lambda run: run.epochs[1].seconds)
 
 
 def _augmentation_replayed(run: Run) -> Finding | None:
@@ -149,7 +139,7 @@ CACHE_AFTER_AUGMENT = Exercise(
     ),
     efficiency=[
         _DECODES_ONCE,
-        SpeedTarget("Later epochs are fast", _time_second_epoch, 2, _DECODES_ONCE.rule, _uncached),
+        SpeedTarget("Later epochs are fast", _SECOND_EPOCH, 2, _DECODES_ONCE.rule, _uncached),
     ],
     picture=_images_over_epochs,
     hints=[
@@ -173,12 +163,6 @@ def cached_within(
     return ds.cache()
 
 
-@dataclass(frozen=True)
-class _Budgeted(Run):
-    sizes: dict[str, int]  # bytes of all the images after each step, in the steps' order
-    budget: int
-
-
 _OVER_BUDGET = Fault(
     "cache-over-budget",
     "The cache is larger than the budget.",
@@ -188,53 +172,52 @@ _OVER_BUDGET = Fault(
 )
 
 
-def _growing_images(answer: Answer, rng: np.random.Generator) -> Iterator[_Budgeted]:
+@for_each(lambda rng: rng.permutation([[1000], [3500], [9000], [13_000]]).tolist())
+def _growing_images(answer: Answer, rng: Rng, bytes_each: int) -> Run:
     large = [tf.TensorSpec([56, 56], dtype) for dtype in (tf.uint8, tf.float32)]
-    for bytes_each in rng.permutation([1000, 3500, 9000, 13_000]):
-        count = int(rng.integers(20, 40))
-        paths, load = workloads.fashion_files(rng, count)
-        steps = [
-            load,
-            paths.step("quantise", lambda image: np.round(image * 255), IMAGE, PIXELS),
-            paths.step("enlarge", lambda image: image.repeat(2, 0).repeat(2, 1), PIXELS, large[0]),
-            paths.step("to_float", workloads.to_unit_range, large[0], large[1]),
-        ]
-        each = {"load": 4 * 28**2, "quantise": 28**2, "enlarge": 56**2, "to_float": 4 * 56**2}
-        budget = count * int(bytes_each)
-        dataset = reading.kept_on_host(answer(paths.dataset, steps, count, budget))
-        run = paths.follow(dataset.batch(1), 1)
-        sizes = {name: count * size for name, size in each.items()}
-        yield _Budgeted(**vars(run), sizes=sizes, budget=budget)
+    count = int(rng.integers(20, 40))
+    paths, load = workloads.fashion_files(rng, count)
+    steps = [
+        load,
+        paths.step("quantise", lambda image: np.round(image * 255), IMAGE, PIXELS),
+        paths.step("enlarge", lambda image: image.repeat(2, 0).repeat(2, 1), PIXELS, large[0]),
+        paths.step("to_float", workloads.to_unit_range, large[0], large[1]),
+    ]
+    each = {"load": 4 * 28**2, "quantise": 28**2, "enlarge": 56**2, "to_float": 4 * 56**2}
+    budget = count * bytes_each
+    dataset = reading.kept_on_host(answer(paths.dataset, steps, count, budget))
+    sizes = {name: count * size for name, size in each.items()}
+    return paths.follow(dataset.batch(1), 1, sizes=sizes, budget=budget)
 
 
-def _cache_misplaced(seen: _Budgeted) -> Finding | None:
-    names = list(seen.sizes)
-    best = [name for name in names if seen.sizes[name] <= seen.budget][-1]
+def _cache_misplaced(seen: Run) -> Finding | None:
+    names = list(seen.facts.sizes)
+    best = [name for name in names if seen.facts.sizes[name] <= seen.facts.budget][-1]
     spared = [name for name in names if not seen.epochs[1].calls[name]]
-    if spared and seen.sizes[spared[-1]] > seen.budget:
+    if spared and seen.facts.sizes[spared[-1]] > seen.facts.budget:
         return _OVER_BUDGET.found(
-            f"After `{spared[-1]}` the images take {seen.sizes[spared[-1]]:,} bytes, "
-            f"and the budget was {seen.budget:,}."
+            f"After `{spared[-1]}` the images take {seen.facts.sizes[spared[-1]]:,} bytes, "
+            f"and the budget was {seen.facts.budget:,}."
         )
     if len(seen.pipeline.find("cache")) > 1:
         return _OVER_BUDGET.found("There is more than one cache, and each keeps its own copy.")
     if best not in spared:
         return work.REPEATED_WORK.found(
-            f"`{best}` ran again in epoch 2, though its {seen.sizes[best]:,} bytes of output fit "
-            f"the budget of {seen.budget:,}."
+            f"`{best}` ran again in epoch 2, though its {seen.facts.sizes[best]:,} bytes of "
+            f"output fit the budget of {seen.facts.budget:,}."
         )
     return None
 
 
-def _sizes_and_budget(seen: _Budgeted) -> Bars:
+def _sizes_and_budget(seen: Run) -> Bars:
     def label(name: str) -> str:
         return f"{name} ({'ran again' if seen.epochs[1].calls[name] else 'spared'})"
 
     return Bars(
         "The data's size after each step, against one budget, and what your second epoch ran.",
-        {label(name): size / 1000 for name, size in seen.sizes.items()},
+        {label(name): size / 1000 for name, size in seen.facts.sizes.items()},
         "kB",
-        seen.budget / 1000,
+        seen.facts.budget / 1000,
     )
 
 

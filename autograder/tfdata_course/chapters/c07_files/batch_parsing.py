@@ -1,8 +1,6 @@
 """Parsing small records a batch at a time."""
 
 import functools
-from collections.abc import Iterator
-from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -10,15 +8,15 @@ import tensorflow as tf
 from tfdata_course import data
 from tfdata_course.diagnosis import work
 from tfdata_course.diagnosis.findings import Finding
-from tfdata_course.grading import criteria, workloads
-from tfdata_course.grading.exercise import Answer, Exercise, SpeedTarget
+from tfdata_course.grading import criteria
+from tfdata_course.grading.exercise import Answer, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Points
 from tfdata_course.grading.scratch import scratch_folder, write_records
 from tfdata_course.grading.tracking import Examples, Run
+from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
 from tfdata_course.measure import reading, timing
 from tfdata_course.measure.stages import Stage
 
-Dataset: TypeAlias = tf.data.Dataset
 _SPEEDUP = 2
 _COLUMNS = [f"hour_{hour}" for hour in range(24)]
 _TIMED_RECORDS, _TIMED_BATCH_SIZE = 7000, 256
@@ -53,22 +51,21 @@ def _days() -> tuple[np.ndarray, np.ndarray, list[bytes]]:
     return days, months, records
 
 
-def _record_files(answer: Answer, rng: np.random.Generator) -> Iterator[Run]:
+@for_each(lambda rng: awkward_sizes(60, 200)(rng)[1:])
+def _record_files(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     days, months, records = _days()
-    for count, batch_size in workloads.awkward_sizes(rng, 60, 200)[1:]:
-        chosen = rng.choice(len(days), count, replace=False)
-        hours = np.sort(rng.choice(24, rng.integers(20, 24), replace=False))
-        # Leaving hours out can make two days equal.
-        chosen = chosen[np.sort(np.unique(days[chosen][:, hours], axis=0, return_index=True)[1])]
-        examples = Examples(days[chosen][:, hours], months[chosen])
-        with scratch_folder() as folder:
-            path = write_records(folder / "days.tfrecord", (records[day] for day in chosen))
-            dataset = answer(path, [_COLUMNS[hour] for hour in hours], batch_size)
-            run = examples.follow(dataset, batch_size)
-        yield run
+    chosen = rng.choice(len(days), count, replace=False)
+    hours = np.sort(rng.choice(24, rng.integers(20, 24), replace=False))
+    # Leaving hours out can make two days equal.
+    chosen = chosen[np.sort(np.unique(days[chosen][:, hours], axis=0, return_index=True)[1])]
+    examples = Examples(days[chosen][:, hours], months[chosen])
+    with scratch_folder() as folder:
+        path = write_records(folder / "days.tfrecord", (records[day] for day in chosen))
+        dataset = answer(path, [_COLUMNS[hour] for hour in hours], batch_size)
+        return examples.follow(dataset, batch_size)
 
 
-def _first_epoch(function: Answer, rng: np.random.Generator) -> float:
+def _first_epoch(function: Answer, rng: Rng) -> float:
     records = _days()[2]
     chosen = rng.choice(len(records), _TIMED_RECORDS)
     with scratch_folder() as folder:
@@ -115,7 +112,7 @@ PARSE_BY_BATCH = Exercise(
     title="A parser called too often",
     starter=parsed_batches,
     workload=_record_files,
-    correctness=(*criteria.DELIVERS_BATCHES, criteria.ORDER_KEPT),
+    correctness=criteria.DELIVERS_IN_ORDER,
     efficiency=[
         SpeedTarget(
             f"The first epoch is {_SPEEDUP}× as fast as the starter's",

@@ -1,23 +1,20 @@
 """A CSV reader that hides its errors, and loses every row with a gap."""
 
 import csv
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, delivery, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading import criteria, delivery
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import Bars
 from tfdata_course.grading.scratch import scratch_folder
 from tfdata_course.grading.tracking import STRANGER, Examples, Run
+from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
 from tfdata_course.measure import reading
 
-Dataset: TypeAlias = tf.data.Dataset
 _ISLAND, _MEASURES, _SEX = 1, range(2, 6), 6
 _GAPS = ("NA", "")
 
@@ -39,15 +36,11 @@ def penguin_batches(path: str, fill: list[float], batch_size: int) -> Dataset:
     return ds.batch(batch_size)
 
 
-@dataclass(frozen=True)
-class _Table(Run):
-    rows: list[list[str]]
-
-    def has_gap(self, row: int) -> bool:
-        return any(self.rows[row][column] in _GAPS for column in _MEASURES)
+def _has_gap(table: Run, row: int) -> bool:
+    return any(table.facts.rows[row][column] in _GAPS for column in _MEASURES)
 
 
-def _field_notes(rng: np.random.Generator, count: int) -> tuple[list[str], list[list[str]]]:
+def _field_notes(rng: Rng, count: int) -> tuple[list[str], list[list[str]]]:
     """The header and `count` real rows, with gaps of both kinds in every measured column."""
     with (data.FILES / "penguins.csv").open(newline="", encoding="utf-8") as file:
         header, *rows = csv.reader(file)
@@ -65,46 +58,45 @@ def _filled(row: list[str], fill: list[float]) -> tuple[float, ...]:
     return tuple(value if row[column] in _GAPS else float(row[column]) for column, value in cells)
 
 
-def _tables(answer: Answer, rng: np.random.Generator) -> Iterator[_Table]:
-    for count, batch_size in workloads.awkward_sizes(rng, 80, 280):
-        header, rows = _field_notes(rng, count)
-        # Near each column's mean, and never equal to a value in the file.
-        fill = [
-            round(round(mean * rng.uniform(0.95, 1.05), 1) + 0.05, 2)
-            for mean in (44, 17, 201, 4202)
-        ]
-        by_measures = {_filled(row, fill): row for row in rows}
-        rows = list(by_measures.values())
-        species = np.array([row[0].encode() for row in rows], object)
-        examples = Examples(np.array(list(by_measures), np.float32), species)
-        with scratch_folder() as folder:
-            path = folder / "field notes.csv"
-            with path.open("w", newline="", encoding="utf-8") as file:
-                csv.writer(file).writerows([header, *rows])
-            run = examples.follow(answer(str(path), fill, batch_size), batch_size)
-        for row in map(np.asarray, run.epochs[0].features[:1]):
-            if row.dtype != np.float32 or row.shape != (4,):
-                seen = f"{row.dtype.name} with shape {row.shape}"
-                raise reading.Unusable(f"A penguin should be four float32 values, not {seen}.")
-        yield _Table(**vars(run), rows=rows)
+@for_each(awkward_sizes(80, 280))
+def _tables(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+    header, rows = _field_notes(rng, count)
+    # Near each column's mean, and never equal to a value in the file.
+    fill = [
+        round(round(mean * rng.uniform(0.95, 1.05), 1) + 0.05, 2) for mean in (44, 17, 201, 4202)
+    ]
+    by_measures = {_filled(row, fill): row for row in rows}
+    rows = list(by_measures.values())
+    species = np.array([row[0].encode() for row in rows], object)
+    examples = Examples(np.array(list(by_measures), np.float32), species)
+    with scratch_folder() as folder:
+        path = folder / "field notes.csv"
+        with path.open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([header, *rows])
+        run = examples.follow(answer(str(path), fill, batch_size), batch_size, rows=rows)
+    for row in map(np.asarray, run.epochs[0].features[:1]):
+        if row.dtype != np.float32 or row.shape != (4,):
+            seen = f"{row.dtype.name} with shape {row.shape}"
+            raise reading.Unusable(f"A penguin should be four float32 values, not {seen}.")
+    return run
 
 
-def _wrong_fill(table: _Table) -> Finding | None:
+def _wrong_fill(table: Run) -> Finding | None:
     epoch, due = table.epochs[0], table.examples.features
     if len(epoch.ids) != len(due):
         return None
     wrong = [row for row, example in enumerate(epoch.ids) if example == STRANGER]
-    if not wrong or not all(map(table.has_gap, wrong)):
+    if not wrong or not all(_has_gap(table, row) for row in wrong):
         return None
     expected, seen = (", ".join(f"{v:g}" for v in rows[wrong[0]]) for rows in (due, epoch.features))
-    cells = ",".join(table.rows[wrong[0]][column] for column in _MEASURES)
+    cells = ",".join(table.facts.rows[wrong[0]][column] for column in _MEASURES)
     return _WRONG_FILL.found(
         f"{len(wrong)} rows are affected. `{cells}` should give [{expected}], and gave [{seen}]."
     )
 
 
-def _rows_lost(table: _Table) -> Finding | None:
-    came, rows = len(table.epochs[0].ids), len(table.rows)
+def _rows_lost(table: Run) -> Finding | None:
+    came, rows = len(table.epochs[0].ids), len(table.facts.rows)
     if came < rows:
         return delivery.MISSING_EXAMPLES.found(
             f"The file has {rows} penguins, and {came} came out."
@@ -113,11 +105,12 @@ def _rows_lost(table: _Table) -> Finding | None:
     return None if _wrong_fill(table) else delivery.not_every_example_once(table)
 
 
-def _fate_of_rows(table: _Table) -> Bars:
+def _fate_of_rows(table: Run) -> Bars:
     arrived = set(table.epochs[0].ids)
     fates = {
         f"{kind}: {fate}": sum(
-            table.has_gap(row) == gap and (row in arrived) == came for row in range(len(table.rows))
+            _has_gap(table, row) == gap and (row in arrived) == came
+            for row in range(len(table.examples))
         )
         for kind, gap in (("complete", False), ("with a gap", True))
         for fate, came in (("arrived", True), ("lost or wrong", False))

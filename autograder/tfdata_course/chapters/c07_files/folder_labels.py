@@ -1,8 +1,6 @@
 """Labels that belong to a different listing from the files."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -10,12 +8,11 @@ from PIL import Image
 
 from tfdata_course import data
 from tfdata_course.grading import criteria, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading.exercise import Answer, Exercise, Rng
 from tfdata_course.grading.scratch import scratch_folder
 from tfdata_course.grading.tracking import Examples, Run
+from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
 from tfdata_course.measure import reading
-
-Dataset: TypeAlias = tf.data.Dataset
 
 
 def labelled_images(folder: str, class_names: list[str], load: Answer, batch_size: int) -> Dataset:
@@ -32,7 +29,7 @@ def _load(path: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(tf.io.decode_jpeg(tf.io.read_file(path), channels=1), [28, 28, 1])
 
 
-def _save_by_class(chosen: Examples, folder: Path, rng: np.random.Generator) -> Examples:
+def _save_by_class(chosen: Examples, folder: Path, rng: Rng) -> Examples:
     """The examples as they come back from their JPEG files."""
     for name in data.FASHION_CLASSES:
         (folder / name).mkdir()
@@ -46,22 +43,19 @@ def _save_by_class(chosen: Examples, folder: Path, rng: np.random.Generator) -> 
     return Examples(np.stack(decoded), chosen.labels)
 
 
-def _folders_of_jpegs(answer: Answer, rng: np.random.Generator) -> Iterator[Run]:
-    for count, batch_size in workloads.awkward_sizes(rng, 60, 280):
-        with scratch_folder() as folder:
-            examples = _save_by_class(workloads.fashion(rng, count), folder, rng)
-            dataset = answer(str(folder), list(data.FASHION_CLASSES), _load, batch_size)
-            run = examples.follow(dataset, batch_size)
-        if any(len(epoch.labels) and epoch.labels.dtype.kind not in "iu" for epoch in run.epochs):
-            raise reading.Unusable("A label should be an integer: a position in `class_names`.")
-        yield run
+@for_each(awkward_sizes(60, 280))
+def _folders_of_jpegs(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+    with scratch_folder() as folder:
+        examples = _save_by_class(workloads.fashion(rng, count), folder, rng)
+        dataset = answer(str(folder), list(data.FASHION_CLASSES), _load, batch_size)
+        run = examples.follow(dataset, batch_size)
+    if any(len(epoch.labels) and epoch.labels.dtype.kind not in "iu" for epoch in run.epochs):
+        raise reading.Unusable("A label should be an integer: a position in `class_names`.")
+    return run
 
 
 # Mixing is judged from the labels, which say nothing about the images unless they match.
-_WELL_MIXED = Criterion(
-    criteria.WELL_MIXED.name,
-    lambda run: criteria.LABELS_MATCH.rule(run) or criteria.WELL_MIXED.rule(run),
-)
+_WELL_MIXED = criteria.WELL_MIXED.after(criteria.LABELS_MATCH.rule)
 
 LIST_FILES_LABELS = Exercise(
     id="list_files_labels",

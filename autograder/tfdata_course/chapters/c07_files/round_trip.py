@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -13,12 +13,12 @@ from PIL import Image
 
 from tfdata_course import data
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import Images
 from tfdata_course.grading.scratch import scratch_folder, write_records
+from tfdata_course.grading.workloads import Dataset
 from tfdata_course.measure import reading
 
-Dataset: TypeAlias = tf.data.Dataset
 Photo = tuple[np.ndarray, int, str]
 _PLACES = ("Zürich", "São Paulo", "Kraków", "東京", "Leeds")
 _SHOWN = 6
@@ -65,7 +65,7 @@ def _thumbnail(name: str) -> np.ndarray:
         return np.array(file.convert("RGB").resize((96, 96)))
 
 
-def _photos(rng: np.random.Generator, count: int) -> list[Photo]:
+def _photos(rng: Rng, count: int) -> list[Photo]:
     photos = []
     for number in range(count):
         label = int(rng.integers(len(data.PHOTO_CLASSES)))
@@ -106,7 +106,7 @@ def _read_back(dataset: Dataset, count: int) -> list[Any]:
     return elements
 
 
-def _trips(answer: Answer, rng: np.random.Generator) -> Iterator[_Trip]:
+def _trips(answer: Answer, rng: Rng) -> Iterator[_Trip]:
     for count in (9, 9, int(rng.integers(20, 30))):
         photos = _photos(rng, count)
         with scratch_folder() as folder:
@@ -150,15 +150,11 @@ def _bad_file(trip: _Trip) -> Finding | None:
 
 
 def _not_restored(trip: _Trip) -> Finding | None:
-    if trip.file_problem:
-        return _bad_file(trip)
     difference = _first_difference(trip.photos, trip.restored)
     return _NOT_RESTORED.found(difference) if difference else None
 
 
 def _not_from_file(trip: _Trip) -> Finding | None:
-    if earlier := _not_restored(trip):
-        return earlier
     difference: str | None = "The remaining records could no longer be decoded."
     if trip.restored_again is not None:
         difference = _first_difference([trip.photos[i] for i in trip.kept], trip.restored_again)
@@ -178,6 +174,10 @@ def _before_and_after(trip: _Trip) -> Images:
     )
 
 
+_RESTORED = Criterion("Pixels, labels and captions come back exactly", _not_restored).after(
+    _bad_file
+)
+
 TFRECORD_ROUND_TRIP = Exercise(
     id="tfrecord_round_trip",
     title="There and back again",
@@ -185,8 +185,8 @@ TFRECORD_ROUND_TRIP = Exercise(
     workload=_trips,
     correctness=[
         Criterion("The file holds one `Example` for each photo", _bad_file),
-        Criterion("Pixels, labels and captions come back exactly", _not_restored),
-        Criterion("The dataset needs only the file", _not_from_file),
+        _RESTORED,
+        Criterion("The dataset needs only the file", _not_from_file).after(_RESTORED.rule),
     ],
     picture=_before_and_after,
     points=3,

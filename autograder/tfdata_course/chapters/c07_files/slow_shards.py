@@ -1,31 +1,26 @@
 """Reading many shards at once from storage that makes every request wait."""
 
-import contextlib
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
-import numpy as np
 import tensorflow as tf
 
 from tfdata_course.data.slow_storage import SlowStorage
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise, SpeedTarget
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Timeline
 from tfdata_course.grading.scratch import decode_records, scratch_folder, write_shards
-from tfdata_course.grading.tracking import Examples, Run
-from tfdata_course.measure import reading, timing
-from tfdata_course.measure.probes import Span, calls_in_flight
+from tfdata_course.grading.tracking import Run
+from tfdata_course.grading.workloads import Dataset, for_each
+from tfdata_course.measure import reading
+from tfdata_course.measure.probes import calls_in_flight
 
-Dataset: TypeAlias = tf.data.Dataset
 _SPEEDUP = 3
 _LATENCY = 0.007
 _RECORDS_PER_REQUEST = 4
 # Long shards, because a parallel `interleave` makes each one's first request ahead of its turn.
-_TIMED_SHARDS = (24,) * 8
+_TIMED_SHARDS = [24] * 8
 
 _FEW_READERS = Fault(
     "few-readers",
@@ -48,81 +43,61 @@ def shard_batches(paths: list[str], read_shard: Answer, batch_size: int) -> Data
     return ds.batch(batch_size)
 
 
-@dataclass(frozen=True)
-class _Bucket:
-    examples: Examples
-    paths: list[str]
-    storage: SlowStorage
-
-    def pipeline(self, answer: Answer, batch_size: int) -> Dataset:
-        storage = self.storage
-
-        @tf.autograph.experimental.do_not_convert
-        def read_shard(path: tf.Tensor) -> Dataset:
-            return storage.read(path, decode_records)
-
-        return reading.with_threads(answer(list(self.paths), read_shard, batch_size))
+def _even_then_uneven(rng: Rng) -> list[tuple[list[int], float, int]]:
+    """`(records in each shard, latency, batch size)`."""
+    uneven = rng.permutation([1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 15]).tolist()  # 71, a prime
+    one, other = rng.choice([9, 10, 11, 13, 14, 15], 2).tolist()
+    return [(_TIMED_SHARDS, _LATENCY, one), (uneven, 0.0, other)]
 
 
-@dataclass(frozen=True)
-class _Reading(Run):
-    shards: int
-    requests: dict[str, list[Span]]
-    latency: float
-
-
-@contextlib.contextmanager
-def _bucket(rng: np.random.Generator, sizes: tuple[int, ...], latency: float) -> Iterator[_Bucket]:
+@for_each(_even_then_uneven)
+def _shards(answer: Answer, rng: Rng, sizes: list[int], latency: float, batch_size: int) -> Run:
     examples = workloads.fashion(rng, sum(sizes))
+    storage = SlowStorage(latency, _RECORDS_PER_REQUEST)
+
+    @tf.autograph.experimental.do_not_convert
+    def read_shard(path: tf.Tensor) -> Dataset:
+        return storage.read(path, decode_records)
+
     with scratch_folder() as folder:
-        paths = write_shards(folder, examples, sizes)
-        yield _Bucket(examples, paths, SlowStorage(latency, _RECORDS_PER_REQUEST))
+        dataset = answer(write_shards(folder, examples, sizes), read_shard, batch_size)
+        run = examples.follow(reading.with_threads(dataset), batch_size, 1 if latency else 2)
+        run.facts.finished = time.time()  # the clock that requests are stamped with
+    vars(run.facts).update(shards=len(sizes), requests=storage.take_requests(), latency=latency)
+    return run
 
 
-def _shards(answer: Answer, rng: np.random.Generator) -> Iterator[_Reading]:
-    uneven = tuple(rng.permutation([1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 15]).tolist())  # 71, a prime
-    for sizes, latency in ((_TIMED_SHARDS, _LATENCY), (uneven, 0.0)):
-        batch_size = int(rng.choice([9, 10, 11, 13, 14, 15]))
-        with _bucket(rng, sizes, latency) as bucket:
-            epochs = 1 if latency else 2
-            run = bucket.examples.follow(bucket.pipeline(answer, batch_size), batch_size, epochs)
-        requests = bucket.storage.take_requests()
-        yield _Reading(**vars(run), shards=len(sizes), requests=requests, latency=latency)
+def _from_first_request(seen: Run) -> float:
+    """Wherever it is made. Starting up takes as long as a good epoch."""
+    starts = [start for spans in seen.facts.requests.values() for start, _ in spans]
+    return seen.facts.finished - min(starts) if starts else seen.epochs[0].seconds
 
 
-def _first_epoch(function: Answer, rng: np.random.Generator) -> float:
-    """From the first request, wherever it is made. Starting up takes as long as a good epoch."""
-    with _bucket(rng, _TIMED_SHARDS, _LATENCY) as bucket:
-        called = time.time()  # the clock that requests are stamped with
-        timing.drain(bucket.pipeline(function, 32))
-        finished = time.time()
-    starts = [start for spans in bucket.storage.take_requests().values() for start, _ in spans]
-    return finished - min(starts, default=called)
-
-
-def _bypassed(seen: _Reading) -> Finding | None:
-    if len(seen.requests) >= seen.shards or criteria.EVERY_EXAMPLE_ONCE.rule(seen):
+def _bypassed(seen: Run) -> Finding | None:
+    if len(seen.facts.requests) >= seen.facts.shards or criteria.EVERY_EXAMPLE_ONCE.rule(seen):
         return None
-    return _STORAGE_BYPASSED.found(f"It saw {len(seen.requests)} of the {seen.shards} shards.")
-
-
-def _few_readers(seen: _Reading) -> Finding | None:
-    spans = [span for spans in seen.requests.values() for span in spans]
-    in_flight = calls_in_flight(spans)
-    if not seen.latency or in_flight >= _SPEEDUP:
-        return None
-    return _FEW_READERS.found(
-        f"Over {len(spans)} requests to {seen.shards} shards, {in_flight:.1f} were under way on "
-        "average."
+    return _STORAGE_BYPASSED.found(
+        f"It saw {len(seen.facts.requests)} of the {seen.facts.shards} shards."
     )
 
 
-def _requests(seen: _Reading) -> Timeline | None:
-    if not seen.requests:
+def _few_readers(seen: Run) -> Finding | None:
+    spans = [span for spans in seen.facts.requests.values() for span in spans]
+    in_flight = calls_in_flight(spans)
+    if not seen.facts.latency or in_flight >= _SPEEDUP:
+        return None
+    return _FEW_READERS.found(
+        f"Over {len(spans)} requests to {seen.facts.shards} shards, {in_flight:.1f} were under "
+        "way on average."
+    )
+
+
+def _requests(seen: Run) -> Timeline | None:
+    if not seen.facts.requests:
         return None
     return Timeline(
         "When your pipeline was waiting for each shard. Each block is one request.",
-        {Path(path).name: spans for path, spans in seen.requests.items()},
+        {Path(path).name: spans for path, spans in seen.facts.requests.items()},
     )
 
 
@@ -138,7 +113,7 @@ PARALLEL_INTERLEAVE = Exercise(
     efficiency=[
         SpeedTarget(
             f"The first epoch is {_SPEEDUP}× as fast as the starter's",
-            _first_epoch,
+            _shards.trial(_TIMED_SHARDS, _LATENCY, 32, clock=_from_first_request),
             _SPEEDUP,
             evidence=_few_readers,
             points=2,

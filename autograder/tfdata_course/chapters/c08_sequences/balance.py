@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -12,13 +11,13 @@ from tfdata_course.chapters.c08_sequences.questions import banking77
 from tfdata_course.diagnosis import ordering
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, delivery, streams
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import ClassGrid
 from tfdata_course.grading.tracking import STRANGER, Examples, Run
+from tfdata_course.grading.workloads import Dataset
 from tfdata_course.measure import layout, reading
 from tfdata_course.measure.stages import Stage
 
-Dataset: TypeAlias = tf.data.Dataset
 _CLASS_SIZES = ((60, 20, 8), (50, 30, 14, 7))
 _DRAWS_PER_CLASS = 220
 _TAIL = 1e-9  # for each side of each class
@@ -54,7 +53,7 @@ def balanced_batches(examples: Dataset, num_classes: int, batch_size: int) -> Da
     return ds.repeat().batch(batch_size)
 
 
-def _uneven_intents(rng: np.random.Generator, sizes: np.ndarray) -> Examples:
+def _uneven_intents(rng: Rng, sizes: np.ndarray) -> Examples:
     texts, intents, _ = banking77()
     large = np.flatnonzero(np.bincount(intents) >= max(sizes))
     labels_by_text = {}
@@ -69,7 +68,7 @@ def _num_classes(run: Run) -> int:
     return int(run.examples.labels.max()) + 1
 
 
-def _streams(answer: Answer, rng: np.random.Generator) -> Iterator[Run]:
+def _streams(answer: Answer, rng: Rng) -> Iterator[Run]:
     for sizes in _CLASS_SIZES:
         examples = _uneven_intents(rng, rng.permutation(sizes))
         batch_size = int(rng.integers(17, 28))

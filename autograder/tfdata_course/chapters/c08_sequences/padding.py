@@ -2,21 +2,19 @@
 
 import math
 from collections.abc import Iterator
-from typing import TypeAlias
 
 import numpy as np
-import tensorflow as tf
 
 from tfdata_course.chapters.c08_sequences import questions
-from tfdata_course.chapters.c08_sequences.questions import Padded, Questions, without_padding
+from tfdata_course.chapters.c08_sequences.questions import Questions, without_padding
 from tfdata_course.diagnosis import ordering, work
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, delivery, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading import criteria, delivery
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import ClassGrid
-from tfdata_course.grading.tracking import STRANGER
+from tfdata_course.grading.tracking import STRANGER, Run
+from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
 
-Dataset: TypeAlias = tf.data.Dataset
 _MAX_WASTE = 0.25
 _SPARE_BATCHES = 20
 _TOKEN_COLOUR, _PADDING_COLOUR = 0, 8  # blue and grey, in the palette of classes
@@ -47,10 +45,10 @@ _UNEVEN_BATCHES = Fault(
 )
 
 
-def _tokens_and_padding(seen: Padded) -> ClassGrid:
+def _tokens_and_padding(seen: Run) -> ClassGrid:
     columns = [
-        np.where(row == seen.pad_id, _PADDING_COLOUR, _TOKEN_COLOUR).tolist()
-        for batch in seen.batches[:6]
+        np.where(row == seen.facts.pad_id, _PADDING_COLOUR, _TOKEN_COLOUR).tolist()
+        for batch in seen.facts.batches[:6]
         for row in batch
     ]
     return ClassGrid(
@@ -66,12 +64,12 @@ def padded_batches(examples: Dataset, max_length: int, pad_id: int, batch_size: 
     raise NotImplementedError
 
 
-def _word_batches(answer: Answer, rng: np.random.Generator) -> Iterator[Padded]:
-    for count, batch_size in workloads.awkward_sizes(rng, 150, 600):
-        max_length, pad_id = int(rng.integers(24, 31)), int(rng.integers(10_000, 20_000))
-        drawn = Questions.draw(rng, questions.word_ids(), count, max_length=max_length)
-        dataset = answer(drawn.dataset(), max_length, pad_id, batch_size)
-        yield drawn.follow(dataset, batch_size, pad_id, epochs=2 if count < 300 else 1)
+@for_each(awkward_sizes(150, 600))
+def _word_batches(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+    max_length, pad_id = int(rng.integers(24, 31)), int(rng.integers(10_000, 20_000))
+    drawn = Questions.draw(rng, questions.word_ids(), count, max_length=max_length)
+    dataset = answer(drawn.dataset(), max_length, pad_id, batch_size)
+    return drawn.follow(dataset, batch_size, pad_id, epochs=2 if count < 300 else 1)
 
 
 def _spell(ids: np.ndarray) -> str:
@@ -79,20 +77,23 @@ def _spell(ids: np.ndarray) -> str:
     return f"[{', '.join(map(str, shown))}] ({len(ids)} ids)"
 
 
-def _wrong_rows(seen: Padded) -> Finding | None:
+def _wrong_rows(seen: Run) -> Finding | None:
     """The first row that is no question, held against the question that was due there."""
     ids = seen.epochs[0].ids
-    if STRANGER not in ids[: len(seen.due)]:
+    if STRANGER not in ids[: len(seen.facts.due)]:
         return None
     position = ids.index(STRANGER)
-    row, due = [row for batch in seen.batches for row in batch][position], seen.due[position]
-    row = without_padding(row, seen.pad_id)
+    row, due = (
+        [row for batch in seen.facts.batches for row in batch][position],
+        seen.facts.due[position],
+    )
+    row = without_padding(row, seen.facts.pad_id)
     rest = set(row[len(due) :].tolist())
-    was_cut = len(due) == max(map(len, seen.due))
+    was_cut = len(due) == max(map(len, seen.facts.due))
     if np.array_equal(row[: len(due)], due) and len(rest) == 1 and not was_cut:
         filler = rest.pop()
         return _WRONG_PADDING.found(
-            f"Question {position + 1} is padded with {filler}, and `pad_id` is {seen.pad_id}."
+            f"Question {position + 1} is padded with {filler}, and `pad_id` is {seen.facts.pad_id}."
         )
     return _WRONG_TOKENS.found(
         f"Before any trailing padding, question {position + 1} should be {_spell(due)}, and is "
@@ -100,17 +101,13 @@ def _wrong_rows(seen: Padded) -> Finding | None:
     )
 
 
-def _not_each_once(seen: Padded) -> Finding | None:
-    return _wrong_rows(seen) or delivery.not_every_example_once(seen)
-
-
-def _wider_than_needed(seen: Padded) -> Finding | None:
-    wide = [batch for batch in seen.batches if (batch[:, -1] == seen.pad_id).all()]
+def _wider_than_needed(seen: Run) -> Finding | None:
+    wide = [batch for batch in seen.facts.batches if (batch[:, -1] == seen.facts.pad_id).all()]
     if not wide:
         return None
-    longest = (wide[0] != seen.pad_id).sum(axis=1).max()
+    longest = (wide[0] != seen.facts.pad_id).sum(axis=1).max()
     return work.PADDING_WASTE.found(
-        f"{len(wide)} of {len(seen.batches)} batches are wider than they need be. One is "
+        f"{len(wide)} of {len(seen.facts.batches)} batches are wider than they need be. One is "
         f"{wide[0].shape[1]} wide, and its longest question has {longest} tokens."
     )
 
@@ -121,7 +118,9 @@ PAD_TEXT = Exercise(
     starter=padded_batches,
     workload=_word_batches,
     correctness=[
-        Criterion("Each question comes once, cut and padded as asked", _not_each_once),
+        Criterion(
+            "Each question comes once, cut and padded as asked", delivery.not_every_example_once
+        ).after(_wrong_rows),
         criteria.LABELS_MATCH,
         criteria.FULL_BATCHES,
         criteria.ORDER_KEPT,
@@ -146,7 +145,7 @@ def tight_batches(examples: Dataset, lengths: np.ndarray, batch_size: int) -> Da
     return ds.padded_batch(batch_size)
 
 
-def _words_then_bytes(answer: Answer, rng: np.random.Generator) -> Iterator[Padded]:
+def _words_then_bytes(answer: Answer, rng: Rng) -> Iterator[Run]:
     for tokenised in (questions.word_ids(), questions.byte_ids()):
         drawn = Questions.draw(rng, tokenised, int(rng.integers(800, 900)), first_id=1)
         batch_size = int(rng.integers(11, 16))
@@ -154,9 +153,9 @@ def _words_then_bytes(answer: Answer, rng: np.random.Generator) -> Iterator[Padd
         yield drawn.follow(dataset, batch_size, pad_id=0, epochs=2)
 
 
-def _uneven_batches(seen: Padded) -> Finding | None:
+def _uneven_batches(seen: Run) -> Finding | None:
     batch_size = seen.batch_size
-    allowed = math.ceil(len(seen.due) / batch_size) + _SPARE_BATCHES
+    allowed = math.ceil(len(seen.facts.due) / batch_size) + _SPARE_BATCHES
     for epoch in seen.epochs:
         if (largest := max(epoch.sizes, default=0)) > batch_size:
             return _UNEVEN_BATCHES.found(f"With `batch_size={batch_size}`, one holds {largest}.")
@@ -167,15 +166,15 @@ def _uneven_batches(seen: Padded) -> Finding | None:
     return None
 
 
-def _cut_or_lost(seen: Padded) -> Finding | None:
-    came = sum(np.count_nonzero(batch) for batch in seen.batches)
-    due = sum(map(len, seen.due))
-    if len(seen.epochs[0].ids) == len(seen.due) and came < due:
+def _cut_or_lost(seen: Run) -> Finding | None:
+    came = sum(np.count_nonzero(batch) for batch in seen.facts.batches)
+    due = sum(map(len, seen.facts.due))
+    if len(seen.epochs[0].ids) == len(seen.facts.due) and came < due:
         return _QUESTIONS_CUT.found(f"Of {due:,} tokens, {came:,} came through.")
     return delivery.not_every_example_once(seen)
 
 
-def _batches_return(seen: Padded) -> Finding | None:
+def _batches_return(seen: Run) -> Finding | None:
     """Like lengths meet more often than chance, so only a batch that returns whole counts."""
     first, second = ({frozenset(batch) for batch in epoch.batches} for epoch in seen.epochs)
     if len(intact := first & second) <= len(first) / 2:
@@ -185,11 +184,11 @@ def _batches_return(seen: Padded) -> Finding | None:
     )
 
 
-def _too_much_padding(seen: Padded) -> Finding | None:
-    cells, tokens = sum(batch.size for batch in seen.batches), sum(map(len, seen.due))
+def _too_much_padding(seen: Run) -> Finding | None:
+    cells, tokens = sum(batch.size for batch in seen.facts.batches), sum(map(len, seen.facts.due))
     if cells - tokens <= _MAX_WASTE * cells:
         return None
-    lengths = [len(row) for row in seen.due]
+    lengths = [len(row) for row in seen.facts.due]
     return work.PADDING_WASTE.found(
         f"With questions of {min(lengths)} to {max(lengths)} tokens, {1 - tokens / cells:.1%} of "
         f"the {cells:,} positions in an epoch were padding; the limit is {_MAX_WASTE:.0%}."

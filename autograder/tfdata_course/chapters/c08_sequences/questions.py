@@ -10,9 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
+from tfdata_course.grading.exercise import Rng
 from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.measure import reading
-from tfdata_course.measure.stages import Stage
 
 banking77 = functools.cache(data.banking77)
 
@@ -41,15 +41,6 @@ def without_padding(row: np.ndarray, pad_id: int) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Padded(Run):
-    """What a pipeline made of `due`. A row is recognised with its padding taken off."""
-
-    due: list[np.ndarray]
-    batches: list[np.ndarray]  # the first epoch's matrices of ids
-    pad_id: int
-
-
-@dataclass(frozen=True)
 class Questions:
     rows: list[np.ndarray]
     labels: np.ndarray
@@ -58,7 +49,7 @@ class Questions:
     @classmethod
     def draw(
         cls,
-        rng: np.random.Generator,
+        rng: Rng,
         tokenised: Sequence[np.ndarray],
         count: int,
         *,
@@ -90,13 +81,14 @@ class Questions:
         spans = (ends - self.lengths, ends, self.labels)
         return tf.data.Dataset.from_tensor_slices(spans).map(cut)
 
-    def follow(self, dataset: tf.data.Dataset, batch_size: int, pad_id: int, epochs: int) -> Padded:
+    def follow(self, dataset: tf.data.Dataset, batch_size: int, pad_id: int, epochs: int) -> Run:
+        """Its facts: the rows that are `due`, the first epoch's `batches` of ids, and `pad_id`."""
         due = [row[: self.max_length] for row in self.rows]
         examples = Examples(np.array([_key(row) for row in due], object), self.labels)
         passes = [reading.read_epoch(dataset, 5 * len(due)) for _ in range(epochs)]
         traced = [examples.epoch(_keyed(batch, pad_id) for batch in read) for read in passes]
         matrices = [ids for ids, _ in passes[0]]
-        return Padded(examples, batch_size, traced, Stage(dataset), due, matrices, pad_id)
+        return examples.run(traced, batch_size, dataset, due=due, batches=matrices, pad_id=pad_id)
 
 
 def _keyed(batch: Any, pad_id: int) -> tuple[np.ndarray, Any]:

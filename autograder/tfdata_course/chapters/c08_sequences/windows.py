@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -12,14 +12,13 @@ from tfdata_course import data
 from tfdata_course.diagnosis import splits
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
-from tfdata_course.grading.parts import on_both
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
+from tfdata_course.grading.parts import on_both, on_training
 from tfdata_course.grading.pictures import Points
 from tfdata_course.grading.tracking import STRANGER, Examples, Run
+from tfdata_course.grading.workloads import Dataset
 from tfdata_course.measure import reading
-from tfdata_course.measure.stages import Stage
 
-Dataset: TypeAlias = tf.data.Dataset
 _temperatures = functools.cache(data.seattle_temperatures)
 
 _BROKEN_WINDOW = Fault(
@@ -36,20 +35,10 @@ _WRONG_WINDOWS = Fault(
 )
 
 
-@dataclass(frozen=True)
-class _Windows(Run):
-    """A window is known by its first hour. `pairs` holds epoch 1's `(past, future)`, as hours."""
-
-    name: str
-    pairs: list[tuple[list[int], list[int]]]
-    history: int
-    horizon: int
-
-
 class _Series:
     """A stretch of Seattle's year. A trace added to each reading tells which hour it is."""
 
-    def __init__(self, rng: np.random.Generator, hours: int, history: int, horizon: int) -> None:
+    def __init__(self, rng: Rng, hours: int, history: int, horizon: int) -> None:
         start = rng.integers(len(_temperatures()) - hours)
         trace = np.linspace(0, 0.04, hours, dtype=np.float32)  # readings are 0.1 apart
         values = _temperatures()[start : start + hours] + trace
@@ -57,17 +46,15 @@ class _Series:
         self.history, self.horizon = history, horizon
         self.dataset = Dataset.from_tensor_slices(values)
 
-    def follow(
-        self, name: str, ds: Dataset, starts: range, batch_size: int, epochs: int
-    ) -> _Windows:
+    def follow(self, name: str, ds: Dataset, starts: range, batch_size: int, epochs: int) -> Run:
+        """A window is known by its first hour. `pairs` are epoch 1's `(past, future)`, as hours."""
         examples = Examples(np.array(starts, np.int64), np.zeros(len(starts), np.int64))
         limit = 5 * len(self._hours)
         passes = [list(map(self._pairs, reading.read_epoch(ds, limit))) for _ in range(epochs)]
         traced = [examples.epoch(map(_first_hours, batches)) for batches in passes]
         pairs = [pair for batch in passes[0] for pair in batch]
-        return _Windows(
-            examples, batch_size, traced, Stage(ds), name, pairs, self.history, self.horizon
-        )
+        facts = {"name": name, "pairs": pairs, "history": self.history, "horizon": self.horizon}
+        return examples.run(traced, batch_size, ds, **facts)
 
     def _pairs(self, batch: Any) -> list[tuple[list[int], list[int]]]:
         parts = batch if isinstance(batch, tuple) else ()
@@ -97,26 +84,29 @@ def _spell(hours: list[int]) -> str:
     return f"hours [{', '.join(map(str, shown))}]"
 
 
-def _broken_window(seen: _Windows) -> Finding | None:
-    for past, future in seen.pairs:
-        whole = list(range(past[0], past[0] + seen.history + seen.horizon))
-        if STRANGER in past or (past, future) != (whole[: seen.history], whole[seen.history :]):
+def _broken_window(seen: Run) -> Finding | None:
+    for past, future in seen.facts.pairs:
+        whole = list(range(past[0], past[0] + seen.facts.history + seen.facts.horizon))
+        if STRANGER in past or (past, future) != (
+            whole[: seen.facts.history],
+            whole[seen.facts.history :],
+        ):
             return _BROKEN_WINDOW.found(
-                f"With `history={seen.history}` and `horizon={seen.horizon}`, one has "
+                f"With `history={seen.facts.history}` and `horizon={seen.facts.horizon}`, one has "
                 f"{_spell(past)} as its past and {_spell(future)} as its future."
             )
     return None
 
 
-def _wrong_windows(seen: _Windows) -> Finding | None:
+def _wrong_windows(seen: Run) -> Finding | None:
     if broken := _broken_window(seen):
         return broken
     due = seen.examples.features.tolist()
     for epoch in seen.epochs:
         if (starts := sorted(map(int, epoch.features))) != due:
             return _WRONG_WINDOWS.found(
-                f"{seen.name} should have {len(due)} windows, starting at {_spell(due)}. It has "
-                f"{len(starts)}, starting at {_spell(starts)}."
+                f"{seen.facts.name} should have {len(due)} windows, starting at {_spell(due)}. "
+                f"It has {len(starts)}, starting at {_spell(starts)}."
             )
     return None
 
@@ -134,7 +124,7 @@ def forecast_windows(
     raise NotImplementedError
 
 
-def _stretches(answer: Answer, rng: np.random.Generator) -> Iterator[_Windows]:
+def _stretches(answer: Answer, rng: Rng) -> Iterator[Run]:
     # The last two have hours left over at the end, and the last leaves gaps between windows.
     for shift, horizon, spare in ((1, 1, 0), (3, 4, 2), (int(rng.integers(17, 22)), 3, 9)):
         history, batch_size = int(rng.integers(7, 13)), int(rng.integers(5, 9))
@@ -144,12 +134,12 @@ def _stretches(answer: Answer, rng: np.random.Generator) -> Iterator[_Windows]:
         yield series.follow(f"With `shift={shift}`, an epoch", dataset, starts, batch_size, 2)
 
 
-def _first_windows(seen: _Windows) -> Points:
+def _first_windows(seen: Run) -> Points:
     return Points(
         "The hours in your first windows.",
         {
-            "past": _cells([past for past, _ in seen.pairs[:8]]),
-            "future": _cells([future for _, future in seen.pairs[:8]]),
+            "past": _cells([past for past, _ in seen.facts.pairs[:8]]),
+            "future": _cells([future for _, future in seen.facts.pairs[:8]]),
         },
         "hour of the series",
         "window",
@@ -192,13 +182,13 @@ def split_windows(
 
 @dataclass(frozen=True)
 class _Split:
-    training: _Windows
-    validation: _Windows
+    training: Run
+    validation: Run
 
     def hours(self) -> tuple[set[int], set[int]]:
         """The hours that training sees, and those that validation has to forecast."""
-        trained = {hour for past, future in self.training.pairs for hour in past + future}
-        forecast = {hour for _, future in self.validation.pairs for hour in future}
+        trained = {hour for past, future in self.training.facts.pairs for hour in past + future}
+        forecast = {hour for _, future in self.validation.facts.pairs for hour in future}
         return trained - {STRANGER}, forecast - {STRANGER}
 
 
@@ -213,7 +203,7 @@ def _window_maker(history: int, horizon: int) -> Answer:
     return windows
 
 
-def _splits(answer: Answer, rng: np.random.Generator) -> Iterator[_Split]:
+def _splits(answer: Answer, rng: Rng) -> Iterator[_Split]:
     for hours, horizons in ((130, (3, 5)), (220, (5, 8))):
         history, horizon = int(rng.integers(9, 16)), int(rng.integers(*horizons))
         cut, batch_size = int(hours * rng.uniform(0.65, 0.8)), int(rng.integers(7, 12))
@@ -240,11 +230,6 @@ def _future_seen(seen: _Split) -> Finding | None:
     )
 
 
-def _after_leak(name: str, rule: Answer) -> Criterion:
-    """A leaking split has the wrong windows too, and saying so would bury the cause."""
-    return Criterion(name, lambda seen: _future_seen(seen) or rule(seen))
-
-
 def _who_sees_which_hour(seen: _Split) -> Points:
     trained, forecast = seen.hours()
     return Points(
@@ -266,18 +251,15 @@ LEAKY_WINDOWS = Exercise(
     workload=_splits,
     correctness=[
         Criterion("No hour to be forecast is ever trained on", _future_seen),
-        _after_leak(
+        Criterion(
             "Training has every window before the cut", lambda s: _wrong_windows(s.training)
-        ),
-        _after_leak(
+        ).after(_future_seen),
+        Criterion(
             "Validation has every forecast from the cut on, in order",
             lambda s: _wrong_windows(s.validation) or criteria.ORDER_KEPT.rule(s.validation),
-        ),
+        ).after(_future_seen),
         on_both(criteria.FULL_BATCHES),
-        _after_leak(
-            "Training is dealt afresh in each epoch",
-            lambda s: criteria.NEW_BATCH_MATES.rule(s.training),
-        ),
+        on_training(criteria.NEW_BATCH_MATES).after(_future_seen),
     ],
     picture=_who_sees_which_hour,
     points=3,

@@ -3,7 +3,7 @@
 import functools
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -24,10 +24,9 @@ from tfdata_course.chapters.c09_training.counted_steps import (
     wrong_losses,
 )
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise, SpeedTarget
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
+from tfdata_course.grading.workloads import Dataset
 from tfdata_course.measure import guard, reading, timing
-
-Dataset: TypeAlias = tf.data.Dataset
 
 _CAPTURED = Fault(
     "captured-dataset",
@@ -52,12 +51,12 @@ def loss_by_split(splits: list[Dataset], batch_loss: Answer) -> list[float]:
     return totals
 
 
-def _splits(answer: Answer, rng: np.random.Generator) -> Iterator[Seen]:
+def _splits(answer: Answer, rng: Rng) -> Iterator[Seen]:
     for count in (5, 7):
         yield _evaluated(answer, rng, count)
 
 
-def _evaluated(answer: Answer, rng: np.random.Generator, count: int) -> Seen:
+def _evaluated(answer: Answer, rng: Rng, count: int) -> Seen:
     network, calls = Network(int(rng.integers(2**32)), [49]), Calls("batch_loss")
 
     def batch_loss(images: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
@@ -108,7 +107,7 @@ def train_on_text(batches: Dataset, rates: list[float], update: Answer) -> list[
 _questions = functools.cache(data.banking77)
 
 
-def _text_batches(rng: np.random.Generator, steps: int, batch_size: int) -> Dataset:
+def _text_batches(rng: Rng, steps: int, batch_size: int) -> Dataset:
     """Padded batches of word ids, each of another width, and the last of them short."""
     texts, intents, _ = _questions()
     lengths = np.array([len(text.split()) for text in texts])
@@ -135,7 +134,7 @@ def _text_update(seed: int) -> Answer:
     return update
 
 
-def _texts(answer: Answer, rng: np.random.Generator) -> Iterator[Seen]:
+def _texts(answer: Answer, rng: Rng) -> Iterator[Seen]:
     for steps in (6, 9):
         batches, seed = _text_batches(rng, steps, int(rng.integers(6, 12))), rng.integers(2**32)
         rates = np.geomspace(rng.uniform(0.8, 1.2), 0.1, steps).tolist()
@@ -210,7 +209,7 @@ def _train_epoch(make: Answer, step: Answer) -> Answer:
 _warmed_up: dict[int, Answer] = {}
 
 
-def _two_epochs(answer: Answer, rng: np.random.Generator) -> Iterator[Seen]:
+def _two_epochs(answer: Answer, rng: Rng) -> Iterator[Seen]:
     _warmed_up.clear()
     seed, batch_size = int(rng.integers(2**32)), int(rng.integers(9, 20))
     short, twin, calls = int(rng.integers(2, 8)), _step(seed), Calls("step")
@@ -225,7 +224,7 @@ def _two_epochs(answer: Answer, rng: np.random.Generator) -> Iterator[Seen]:
     yield Seen(np.array(losses), np.array(expected), calls, "batch", 0, " in the second epoch")
 
 
-def _time_compiled_epoch(make: Answer, rng: np.random.Generator) -> float:
+def _time_compiled_epoch(make: Answer, rng: Rng) -> float:
     batches = thumbnails(rng, _TIMED_STEPS * 8, 8)
     if id(make) not in _warmed_up:
         step = Calls("step").counted(_step(int(rng.integers(2**32))))

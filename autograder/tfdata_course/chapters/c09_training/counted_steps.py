@@ -4,18 +4,17 @@ import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import workloads
-from tfdata_course.grading.exercise import Answer, Criterion
+from tfdata_course.grading.exercise import Answer, Criterion, Rng
 from tfdata_course.grading.pictures import Bars, Points
+from tfdata_course.grading.workloads import Dataset
 from tfdata_course.measure import reading
-
-Dataset: TypeAlias = tf.data.Dataset
 
 CLASSES = 10
 _MAX_TRACES = 3
@@ -164,7 +163,7 @@ FEW_TRACES = Criterion(
 )
 
 
-def thumbnails(rng: np.random.Generator, count: int, batch_size: int) -> Dataset:
+def thumbnails(rng: Rng, count: int, batch_size: int) -> Dataset:
     """Batches of Fashion-MNIST at 7×7, flattened, so that a step is mostly overhead."""
     examples = workloads.fashion(rng, count)
     small = examples.features.reshape(count, 7, 4, 7, 4).mean((2, 4), np.float32) / 255

@@ -1,24 +1,18 @@
 """Where Keras's epochs begin and end, seen from inside a real `fit`."""
 
 import operator
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import keras
-import numpy as np
-import tensorflow as tf
 
 from tfdata_course.diagnosis import sources
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
-from tfdata_course.grading.pictures import Bars
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.tracking import Run
+from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
 from tfdata_course.measure import guard, reading
-from tfdata_course.measure.stages import Stage
 
-Dataset: TypeAlias = tf.data.Dataset
 _EPOCHS = 3
 
 _LENGTH_UNKNOWN = Fault(
@@ -36,23 +30,18 @@ def fit_inputs(examples: Dataset, num_examples: int, batch_size: int) -> tuple[D
     return ds, steps_per_epoch
 
 
-@dataclass(frozen=True)
-class _Fit(Run):
-    announced_steps: int | None
-
-
 def _fit(dataset: Dataset, steps: int | None, limit: int) -> tuple[list[list[Any]], int | None]:
     """The batches that a model is given in each epoch, and how many Keras expected."""
     epochs: list[list[Any]] = []
 
-    class Witness(keras.Model):
+    class Recorder(keras.Model):
         def train_step(self, batch: Any) -> dict[str, float]:
             if len(epochs[-1]) == limit:
                 raise guard.Runaway("endless", f"One epoch was still going after {limit} steps.")
             epochs[-1].append(reading.to_numpy(batch))
             return {"loss": 0.0}
 
-    model = Witness()
+    model = Recorder()
     model.compile(optimizer=None, run_eagerly=True, jit_compile=False)
     marker = keras.callbacks.LambdaCallback(on_epoch_begin=lambda *_: epochs.append([]))
     history = model.fit(
@@ -71,47 +60,44 @@ def _dataset_and_steps(returned: object) -> tuple[Dataset, int | None]:
         raise reading.Unusable(message) from None
 
 
-def _fitted(answer: Answer, rng: np.random.Generator) -> Iterator[_Fit]:
-    awkward, _, (count, batch_size) = workloads.awkward_sizes(rng, 150, 300)
+def _sizes(rng: Rng) -> list[tuple[int, ...]]:
+    awkward, _, (count, batch_size) = awkward_sizes(150, 300)(rng)
     # The second divides exactly, which `// batch_size + 1` gets wrong.
-    for size, per_batch in (awkward, (count - count % batch_size, batch_size)):
-        examples = workloads.fashion(rng, size)
-        # As with records in a file, the dataset cannot tell its own length.
-        unsized = examples.dataset.filter(lambda image, label: True)
-        dataset, steps = _dataset_and_steps(answer(unsized, size, per_batch))
-        limit = 2 * _EPOCHS * size // per_batch
-        # `fit` cannot be cancelled, so a pipeline that hangs must do it here.
-        examples.epoch(reading.read_first(dataset, limit))
-        epochs, announced = _fit(dataset, steps, limit)
-        traced = [examples.epoch(batches) for batches in epochs]
-        yield _Fit(examples, per_batch, traced, Stage(dataset), announced)
+    return [awkward, (count - count % batch_size, batch_size)]
 
 
-def _uneven_epochs(fit: _Fit) -> Finding | None:
+@for_each(_sizes)
+def _fitted(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+    examples = workloads.fashion(rng, count)
+    # As with records in a file, the dataset cannot tell its own length.
+    unsized = examples.dataset.filter(lambda image, label: True)
+    dataset, steps = _dataset_and_steps(answer(unsized, count, batch_size))
+    limit = 2 * _EPOCHS * count // batch_size
+    # `fit` cannot be cancelled, so a pipeline that hangs must do it here.
+    examples.epoch(reading.read_first(dataset, limit))
+    epochs, announced = _fit(dataset, steps, limit)
+    traced = [examples.epoch(batches) for batches in epochs]
+    return examples.run(traced, batch_size, dataset, announced_steps=announced)
+
+
+def _uneven_epochs(fit: Run) -> Finding | None:
     taken = [len(epoch.sizes) for epoch in fit.epochs]
     if min(taken) < max(taken):
         return sources.RAN_OUT_OF_DATA.found(
-            f"Keras expected {fit.announced_steps} steps an epoch, and its epochs had "
+            f"Keras expected {fit.facts.announced_steps} steps an epoch, and its epochs had "
             f"{', '.join(map(str, taken))}."
         )
     return criteria.EVERY_EXAMPLE_ONCE.rule(fit)
 
 
-def _length_unknown(fit: _Fit) -> Finding | None:
+def _length_unknown(fit: Run) -> Finding | None:
     taken = len(fit.epochs[0].sizes)
-    if fit.announced_steps == taken:
+    if fit.facts.announced_steps == taken:
         return None
-    expected = "no figure" if fit.announced_steps is None else f"{fit.announced_steps:,}"
-    return _LENGTH_UNKNOWN.found(f"An epoch took {taken} steps, and Keras was given {expected}.")
-
-
-def _examples_by_epoch(fit: _Fit) -> Bars:
-    return Bars(
-        "How many different examples the model was given in each epoch of `fit`.",
-        {f"epoch {number}": len(set(epoch.ids)) for number, epoch in enumerate(fit.epochs, 1)},
-        "different examples",
-        target=len(fit.examples),
+    expected = (
+        "no figure" if fit.facts.announced_steps is None else f"{fit.facts.announced_steps:,}"
     )
+    return _LENGTH_UNKNOWN.found(f"An epoch took {taken} steps, and Keras was given {expected}.")
 
 
 RAN_OUT_OF_DATA = Exercise(
@@ -126,7 +112,7 @@ RAN_OUT_OF_DATA = Exercise(
         criteria.NEW_ORDER,
     ],
     efficiency=[Criterion("Keras knows in advance how long an epoch is", _length_unknown)],
-    picture=_examples_by_epoch,
+    picture=criteria.examples_by_epoch,
     hints=[
         "Given `steps_per_epoch`, Keras does not rewind after that many steps. "
         "Count the batches in one pass: how many are left for the second epoch?",

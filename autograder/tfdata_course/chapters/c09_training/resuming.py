@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, delivery, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import Bars
 from tfdata_course.grading.scratch import scratch_folder
 from tfdata_course.grading.tracking import STRANGER, Examples
+from tfdata_course.grading.workloads import Dataset
 from tfdata_course.measure import guard
 from tfdata_course.measure.probes import on_host
-
-Dataset: TypeAlias = tf.data.Dataset
 
 _INEXACT = Fault(
     "inexact-resume",
@@ -119,7 +118,7 @@ def _run_job(answer: Answer, examples: Examples, size: int, every: int, kills: l
     return _Job(np.array(times_seen), int(strangers), lost, every)
 
 
-def _jobs(answer: Answer, rng: np.random.Generator) -> Iterator[_Job]:
+def _jobs(answer: Answer, rng: Rng) -> Iterator[_Job]:
     for every in (3, int(rng.integers(5, 8))):
         batch_size = int(rng.integers(7, 12))
         examples = workloads.fashion(rng, (3 * every + 1) * batch_size + int(rng.integers(1, 7)))

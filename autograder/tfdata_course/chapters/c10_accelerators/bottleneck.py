@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import Bars
 from tfdata_course.measure import guard, reading
 from tfdata_course.simulation import SlowStage
@@ -72,7 +72,7 @@ def _as_written(dataset: tf.data.Dataset) -> tf.data.Dataset:
     return dataset.with_options(options)
 
 
-def _investigate(answer: Answer, rng: np.random.Generator, place: int, slowdown: int) -> _Verdict:
+def _investigate(answer: Answer, rng: Rng, place: int, slowdown: int) -> _Verdict:
     """The culprit is at `place` among two stages before `batch`, one after it and the model."""
     first, second, third = (_NAMES[n] for n in sorted(rng.choice(len(_NAMES), 3, replace=False)))
     costs = slowdown * np.array(
@@ -97,7 +97,7 @@ def _investigate(answer: Answer, rng: np.random.Generator, place: int, slowdown:
     return _Verdict(seconds, named)
 
 
-def _four_pipelines(answer: Answer, rng: np.random.Generator) -> Iterator[_Verdict]:
+def _four_pipelines(answer: Answer, rng: Rng) -> Iterator[_Verdict]:
     for place in rng.permutation(4):
         for slowdown in _SLOWDOWNS:
             seen = _investigate(answer, rng, place, slowdown)

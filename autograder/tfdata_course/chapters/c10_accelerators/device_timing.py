@@ -13,7 +13,7 @@ import tensorflow as tf
 from tfdata_course import simulation
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import Bars
 from tfdata_course.measure import reading
 
@@ -88,7 +88,7 @@ class _QueuedStep:
             return tf.reduce_mean(batch) + zero
 
 
-def _read(answer: Answer, rng: np.random.Generator, seconds: float, repeats: int) -> _Reading:
+def _read(answer: Answer, rng: Rng, seconds: float, repeats: int) -> _Reading:
     step = _QueuedStep(seconds)
     batch = tf.constant(workloads.to_unit_range(workloads.fashion(rng, 32).features))
     with simulation.queued_execution():
@@ -119,7 +119,7 @@ def _misread(seen: _Reading) -> Finding | None:
     )
 
 
-def _two_steps(answer: Answer, rng: np.random.Generator) -> Iterator[_Reading]:
+def _two_steps(answer: Answer, rng: Rng) -> Iterator[_Reading]:
     # The second is too long for any reading that suits the first, a lucky one included.
     for seconds, repeats in ((rng.uniform(0.008, 0.01), 3), (rng.uniform(0.04, 0.05), 4)):
         for _ in range(_ATTEMPTS):

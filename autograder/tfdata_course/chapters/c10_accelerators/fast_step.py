@@ -8,17 +8,16 @@ import functools
 import math
 import threading
 import time
-from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import tensorflow as tf
 
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
-from tfdata_course.grading.exercise import Answer, Exercise, SpeedTarget
+from tfdata_course.grading.exercise import Answer, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Bars
 from tfdata_course.grading.tracking import Examples, Run
+from tfdata_course.grading.workloads import awkward_sizes, for_each
 from tfdata_course.measure import reading, timing
 from tfdata_course.measure.probes import CallLog, on_host
 
@@ -90,18 +89,17 @@ class _Model:
 _model = functools.cache(_Model)
 
 
-def _from_the_store(answer: Answer, rng: np.random.Generator) -> Iterator[Run]:
-    for count, batch_size in workloads.awkward_sizes(rng, 400, 1500):
-        examples = workloads.fashion(rng, count, by_class=True)
-        max_rows = _BATCHES_A_REQUEST * batch_size + int(rng.integers(1, batch_size))
-        store = _Store(examples, max_rows, 0.0)
-        run = examples.follow(answer(store.fetch, count, max_rows, batch_size), batch_size)
-        # Both epochs' requests, as an answer may fetch in the first only.
-        first = replace(run.epochs[0], calls={"fetch": store.log.spans})
-        yield replace(run, epochs=[first, *run.epochs[1:]])
+@for_each(awkward_sizes(400, 1500))
+def _from_the_store(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+    examples = workloads.fashion(rng, count, by_class=True)
+    max_rows = _BATCHES_A_REQUEST * batch_size + int(rng.integers(1, batch_size))
+    store = _Store(examples, max_rows, 0.0)
+    return examples.follow(
+        answer(store.fetch, count, max_rows, batch_size), batch_size, requests=store.log
+    )
 
 
-def _epoch(function: Answer, rng: np.random.Generator) -> float:
+def _epoch(function: Answer, rng: Rng) -> float:
     model, batch_size = _model(), int(rng.integers(12, 20))
     count = _BATCHES * batch_size
     delay = max(_SHORTEST_REQUEST, _STEPS_A_REQUEST * model.step_seconds)
@@ -116,8 +114,8 @@ def _epoch(function: Answer, rng: np.random.Generator) -> float:
 
 
 def _requests_and_batches(run: Run) -> tuple[int, int]:
-    """In an average epoch."""
-    requests = len(run.epochs[0].calls["fetch"]) / len(run.epochs)
+    """In an average epoch, as an answer may fetch in the first only."""
+    requests = len(run.facts.requests) / len(run.epochs)
     return math.ceil(requests), len(run.epochs[0].sizes)
 
 
@@ -142,7 +140,7 @@ FEED_FAST_STEP = Exercise(
     title="Keep a fast step fed",
     starter=fed_batches,
     workload=_from_the_store,
-    correctness=(*criteria.DELIVERS_BATCHES, criteria.NEW_BATCH_MATES, criteria.WELL_MIXED),
+    correctness=criteria.DELIVERS_SHUFFLED,
     efficiency=[
         SpeedTarget(
             f"The first epoch is at least {_SPEEDUP}× as fast as the starter's",

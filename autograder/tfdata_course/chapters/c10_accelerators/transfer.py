@@ -1,6 +1,5 @@
 """Splitting preprocessing between host and device so that few bytes cross."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +8,9 @@ import tensorflow as tf
 
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, delivery, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import Images
+from tfdata_course.grading.workloads import awkward_sizes, for_each
 from tfdata_course.measure import reading
 from tfdata_course.measure.stages import PYTHON_OPS
 
@@ -65,7 +65,8 @@ class _Sent:
         return np.concatenate([images for images, _ in self.received]) * self.std + self.mean
 
 
-def _send(answer: Answer, rng: np.random.Generator, count: int, batch_size: int) -> _Sent:
+@for_each(awkward_sizes(60, 200))
+def _transfers(answer: Answer, rng: Rng, count: int, batch_size: int) -> _Sent:
     examples = workloads.fashion(rng, count)
     mean, std = round(rng.uniform(0.2, 0.5), 3), round(rng.uniform(0.2, 0.4), 3)
     dataset, prepare = reading.require_two(
@@ -103,11 +104,6 @@ def _model_input(batch: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
             f"The model needs float32 of shape {(len(labels), 28, 28)}."
         )
     return images, labels
-
-
-def _transfers(answer: Answer, rng: np.random.Generator) -> Iterator[_Sent]:
-    for count, batch_size in workloads.awkward_sizes(rng, 60, 200):
-        yield _send(answer, rng, count, batch_size)
 
 
 def _other_batches(seen: _Sent) -> Finding | None:

@@ -3,11 +3,10 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from tfdata_course.chapters.c11_scaling_out import cluster
@@ -16,14 +15,12 @@ from tfdata_course.chapters.c11_scaling_out.cluster import Cluster, on_each
 from tfdata_course.chapters.c11_scaling_out.service import local_service
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.scratch import decode_records, scratch_folder, write_shards
-from tfdata_course.grading.tracking import Run
+from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
 from tfdata_course.measure import reading
 from tfdata_course.measure.internals.sharding import auto_shard
-from tfdata_course.measure.stages import Stage
 
-Dataset: TypeAlias = tf.data.Dataset
 _SLACK = 0.25  # of an equal share
 _BATCH_SIZE = 2  # small, so that sharing out whole batches is even
 
@@ -49,9 +46,22 @@ class _Sharded(Cluster):
     refusal: str | None = None
 
 
-def _shard(
-    answer: Answer, rng: np.random.Generator, files: int, workers: int, by_hand: bool
-) -> _Sharded:
+def _layouts(rng: Rng) -> list[tuple[int, int, bool]]:
+    """`(files, workers, already sharded)`."""
+    workers = int(rng.integers(3, 5))
+    return [
+        (workers + 1, workers, False),
+        (int(rng.integers(1, 3)), 3, False),
+        (0, 2, False),
+        (int(rng.choice([4, 6])), 2, True),
+        (0, 2, True),
+        (workers, workers, False),
+        (int(rng.choice([7, 9, 11])), 2, False),
+    ]
+
+
+@for_each(_layouts)
+def _clusters(answer: Answer, rng: Rng, files: int, workers: int, by_hand: bool) -> _Sharded:
     examples = workloads.fashion(rng, max(files, 1) * math.ceil(60 / max(files, 1)))
     load = examples.step("load", workloads.to_unit_range, workloads.PIXELS, workloads.IMAGE)
     readers, refusal = [], None
@@ -70,25 +80,11 @@ def _shard(
                 if "shard" not in error.message.lower():
                     raise
                 batches, refusal = [], f"worker {index} raised `{type(error).__name__}`"
-            readers.append(Run(examples, _BATCH_SIZE, [examples.epoch(batches)], Stage(dataset)))
+            readers.append(examples.run([examples.epoch(batches)], _BATCH_SIZE, dataset))
     busiest = math.ceil(files / workers) * workers
     can_read_once = by_hand or 0 < busiest <= (1 + _SLACK) * files
     setting = f"With `num_files={files}, num_workers={workers}, already_sharded={by_hand}`"
     return _Sharded(readers, setting, can_read_once=can_read_once, refusal=refusal)
-
-
-def _clusters(answer: Answer, rng: np.random.Generator) -> Iterator[_Sharded]:
-    workers = int(rng.integers(3, 5))
-    for files, size, by_hand in (
-        (workers + 1, workers, False),
-        (int(rng.integers(1, 3)), 3, False),
-        (0, 2, False),
-        (int(rng.choice([4, 6])), 2, True),
-        (0, 2, True),
-        (workers, workers, False),
-        (int(rng.choice([7, 9, 11])), 2, False),
-    ):
-        yield _shard(answer, rng, files, size, by_hand)
 
 
 def _refused(seen: _Sharded) -> Finding | None:
@@ -158,9 +154,9 @@ def _batches(dataset: Dataset, limit: int) -> Generator[Any, None, None]:
     yield from map(reading.to_numpy, reading.finite_elements(dataset, limit))
 
 
-def _trainers(answer: Answer, rng: np.random.Generator) -> Iterator[Cluster]:
-    # One workload only: a client takes about a second to learn that an epoch is over.
-    count, batch_size = workloads.awkward_sizes(rng, 200, 200)[0]
+# One workload only: a client takes about a second to learn that an epoch is over.
+@for_each(lambda rng: awkward_sizes(200, 200)(rng)[:1])
+def _trainers(answer: Answer, rng: Rng, count: int, batch_size: int) -> Cluster:
     examples = workloads.fashion(rng, count)
     workers, trainers = (int(size) for size in rng.integers(2, 4, 2))
     with local_service(workers) as service:
@@ -170,10 +166,10 @@ def _trainers(answer: Answer, rng: np.random.Generator) -> Iterator[Cluster]:
         ]
         shares = _read_in_turn(datasets, limit=count)
     readers = [
-        Run(examples, batch_size, [examples.epoch(share)], Stage(dataset))
+        examples.run([examples.epoch(share)], batch_size, dataset)
         for share, dataset in zip(shares, datasets, strict=True)
     ]
-    yield Cluster(readers, f"With {workers} service workers and {trainers} trainers", "trainer")
+    return Cluster(readers, f"With {workers} service workers and {trainers} trainers", "trainer")
 
 
 SERVICE_EPOCH = Exercise(

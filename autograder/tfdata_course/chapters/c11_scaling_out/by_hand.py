@@ -2,19 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
 
-import numpy as np
 import tensorflow as tf
 
 from tfdata_course.chapters.c11_scaling_out import cluster
 from tfdata_course.chapters.c11_scaling_out.cluster import Cluster, on_each
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, delivery, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import Bars, Points
-
-Dataset: TypeAlias = tf.data.Dataset
+from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
 
 _UNEVEN_SHARES = Fault(
     "uneven-shares",
@@ -55,16 +52,19 @@ def worker_batches(
     return ds.batch(batch_size)
 
 
-def _workers(answer: Answer, rng: np.random.Generator) -> Iterator[Cluster]:
-    sizes = workloads.awkward_sizes(rng, 200, 600)[1:]
-    for (count, batch_size), workers in zip(sizes, (int(rng.integers(3, 5)), 2), strict=True):
-        count += count % workers == 0
-        paths, load = workloads.fashion_files(rng, count, by_class=True)
-        shares = (
-            answer(paths.dataset, load, count, batch_size, workers, index)
-            for index in range(workers)
-        )
-        yield Cluster([paths.follow(ds, batch_size) for ds in shares], f"With {workers} workers")
+def _sizes_and_workers(rng: Rng) -> list[tuple[int, ...]]:
+    _, small, large = awkward_sizes(200, 600)(rng)
+    return [(*small, int(rng.integers(3, 5))), (*large, 2)]
+
+
+@for_each(_sizes_and_workers)
+def _workers(answer: Answer, rng: Rng, count: int, batch_size: int, workers: int) -> Cluster:
+    count += count % workers == 0
+    paths, load = workloads.fashion_files(rng, count, by_class=True)
+    shares = (
+        answer(paths.dataset, load, count, batch_size, workers, index) for index in range(workers)
+    )
+    return Cluster([paths.follow(ds, batch_size) for ds in shares], f"With {workers} workers")
 
 
 SHARD_BEFORE_SHUFFLE = Exercise(
@@ -121,7 +121,7 @@ class _Replicas(Cluster):
         }
 
 
-def _replicas(answer: Answer, rng: np.random.Generator) -> Iterator[_Replicas]:
+def _replicas(answer: Answer, rng: Rng) -> Iterator[_Replicas]:
     # With one example short of another step, some replicas could take that step and some not.
     for workers, each, spare in ((2, 2, -1), (3, 1, -1), (2, 4, 0), (1, 3, 2)):
         replica_batch = int(rng.integers(4, 10))

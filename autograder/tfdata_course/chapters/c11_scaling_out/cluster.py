@@ -7,7 +7,7 @@ import numpy as np
 
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, delivery
-from tfdata_course.grading.exercise import Criterion
+from tfdata_course.grading.exercise import Criterion, first
 from tfdata_course.grading.pictures import Bars, Points
 from tfdata_course.grading.tracking import STRANGER, Run
 
@@ -60,7 +60,7 @@ def overlap(cluster: Cluster) -> Finding | None:
 def _not_exactly_once(cluster: Cluster) -> Finding | None:
     where = f"{cluster.setting}, an epoch"
     findings = (delivery.wrong_examples(ids, cluster.count, where) for ids in cluster.epochs())
-    return overlap(cluster) or next(filter(None, findings), None)
+    return overlap(cluster) or first(findings)
 
 
 def loads_wasted(cluster: Cluster) -> Finding | None:
@@ -73,12 +73,7 @@ def loads_wasted(cluster: Cluster) -> Finding | None:
 
 
 def on_each(criterion: Criterion) -> Criterion:
-    """A criterion about one `Run`, which every reader must meet."""
-
-    def rule(cluster: Cluster) -> Finding | None:
-        return next(filter(None, map(criterion.rule, cluster.readers)), None)
-
-    return Criterion(criterion.name, rule)
+    return criterion.on(lambda cluster: cluster.readers)
 
 
 def who_got_what(cluster: Cluster) -> Bars | Points:

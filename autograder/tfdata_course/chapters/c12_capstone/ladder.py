@@ -5,20 +5,20 @@ follows from how it calls `read`, on any number of cores.
 """
 
 import functools
-from collections.abc import Iterator
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfdata_course.chapters.c12_capstone import photo_rules, photos
-from tfdata_course.chapters.c12_capstone.photos import Bucket, PhotoRun
+from tfdata_course.chapters.c12_capstone.photos import Bucket
 from tfdata_course.diagnosis import memory, work
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise, SpeedTarget
-from tfdata_course.measure import probes, reading, timing
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
+from tfdata_course.grading.tracking import Run
+from tfdata_course.grading.workloads import Dataset, for_each
+from tfdata_course.measure import probes, reading
 
-Dataset: TypeAlias = tf.data.Dataset
 _TIMED_PHOTOS = 32
 _IN_TRANSIT = 32  # photos that may wait in a shuffle buffer, beyond the budget
 
@@ -55,43 +55,36 @@ def frugal_batches(
     return ds.shuffle(len(paths)).map(prepare).batch(batch_size)
 
 
-def _max_kept(bucket: Bucket) -> int:
-    return len(bucket.paths) * 3 // 4
+def _max_kept(count: int) -> int:
+    return count * 3 // 4
 
 
-def _build(answer: Answer, bucket: Bucket, batch_size: int, budgeted: bool) -> Dataset:
-    budget = [_max_kept(bucket)] if budgeted else []
-    dataset = answer(*bucket.arguments(), batch_size, *budget)
+def _slow_then_large(rng: Rng) -> list[tuple[int, int, bool]]:
+    return [(_TIMED_PHOTOS, int(rng.integers(5, 8)), True), (307, int(rng.integers(13, 20)), False)]
+
+
+@for_each(_slow_then_large)
+def _photos(answer: Answer, rng: Rng, count: int, batch_size: int, slow: bool) -> Run:
+    bucket = Bucket(rng, count, slow=slow)
     # With nothing to wait for, one thread starts the reads in the order they were asked for.
-    return reading.with_threads(dataset, 16 if bucket.slow else 1)
+    dataset = reading.with_threads(answer(*bucket.arguments(), batch_size), 16 if slow else 1)
+    return photos.follow(bucket, dataset, batch_size)
 
 
-def _workload(answer: Answer, rng: np.random.Generator, budgeted: bool) -> Iterator[PhotoRun]:
-    for count, sizes, slow in ((_TIMED_PHOTOS, (5, 6, 7), True), (307, range(13, 20), False)):
-        bucket, batch_size = Bucket(rng, count, slow=slow), int(rng.choice(sizes))
-        yield photos.follow(bucket, _build(answer, bucket, batch_size, budgeted), batch_size)
+@for_each(_slow_then_large)
+def _budgeted(answer: Answer, rng: Rng, count: int, *case: Any) -> Run:
+    return _photos.observe(lambda *given: answer(*given, _max_kept(count)), rng, count, *case)
 
 
-def _two_epochs(answer: Answer, rng: np.random.Generator, budgeted: bool) -> float:
-    bucket = Bucket(rng, _TIMED_PHOTOS, slow=True)
-
-    def build_and_read() -> None:
-        dataset = _build(answer, bucket, 6, budgeted)
-        timing.drain(dataset)
-        timing.drain(dataset)
-
-    return timing.stopwatch(build_and_read)
+_LADDER_TRIAL = _photos.trial(_TIMED_PHOTOS, 6, True)
 
 
-_LADDER_TRIAL = functools.partial(_two_epochs, budgeted=False)
-
-
-def _waits_too_long(seen: PhotoRun, speedup: float) -> Finding | None:
+def _waits_too_long(seen: Run, speedup: float) -> Finding | None:
     """The longer of the two waits, if the counted reads alone put `speedup` out of reach."""
-    if not seen.bucket.slow:
+    if not seen.facts.bucket.slow:
         return None
-    count, spans = len(seen.bucket.paths), seen.epochs[0].calls["read"]
-    reads = [len(order) for order in seen.reads]
+    count, spans = len(seen.examples), seen.epochs[0].calls["read"]
+    reads = [len(order) for order in seen.facts.reads]
     network = photos.NETWORK_SECONDS / max(probes.calls_in_flight(spans), 1)
     disk = photos.DISK_SECONDS * (sum(reads) - count) / count
     if (photos.NETWORK_SECONDS + photos.DISK_SECONDS) / (network + disk) >= speedup:
@@ -110,7 +103,7 @@ SPEED_LADDER = Exercise(
     id="speed_ladder",
     title="Bronze, silver, gold",
     starter=photo_batches,
-    workload=functools.partial(_workload, budgeted=False),
+    workload=_photos,
     correctness=photo_rules.SAME_DATA,
     efficiency=[
         _target("Bronze", 1.2, _LADDER_TRIAL),
@@ -133,11 +126,11 @@ SPEED_LADDER = Exercise(
 )
 
 
-def _over_budget(seen: PhotoRun) -> Finding | None:
-    if seen.bucket.slow:
+def _over_budget(seen: Run) -> Finding | None:
+    if seen.facts.bucket.slow:
         return None
-    count, budget = len(seen.bucket.paths), _max_kept(seen.bucket)
-    turns = {photo: turn for turn, photo in enumerate(dict.fromkeys(seen.reads[1]))}
+    count, budget = len(seen.examples), _max_kept(len(seen.examples))
+    turns = {photo: turn for turn, photo in enumerate(dict.fromkeys(seen.facts.reads[1]))}
     if (kept := count - len(turns)) > budget:
         return _TOO_MANY_KEPT.found(
             f"{kept:,} of {count:,} came in epoch 2 without being read; `max_kept` was {budget:,}."
@@ -159,11 +152,11 @@ LADDER_ON_A_BUDGET = Exercise(
     id="ladder_on_a_budget",
     title="When only part of it fits",
     starter=frugal_batches,
-    workload=functools.partial(_workload, budgeted=True),
+    workload=_budgeted,
     correctness=photo_rules.SAME_DATA,
     efficiency=[
         Criterion("It stays within the budget", _over_budget, points=2),
-        _target("Two epochs are fast", 2, functools.partial(_two_epochs, budgeted=True), 2),
+        _target("Two epochs are fast", 2, _budgeted.trial(_TIMED_PHOTOS, 6, True), 2),
     ],
     picture=photo_rules.reads_or_images,
     hints=[

@@ -4,12 +4,12 @@ import numpy as np
 from scipy.special import bdtrc
 
 from tfdata_course.chapters.c12_capstone import photos
-from tfdata_course.chapters.c12_capstone.photos import PhotoRun
 from tfdata_course.diagnosis import ordering, pairing, randomness
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria
 from tfdata_course.grading.exercise import Criterion
 from tfdata_course.grading.pictures import Images, Picture, Timeline
+from tfdata_course.grading.tracking import STRANGER, Run
 
 # Ways of shrinking a photo differ by less than the first in most photos, and the second in all.
 _CLOSE, _FAR = 0.065, 0.15
@@ -32,17 +32,16 @@ _SHARED_DRAW = Fault(
 )
 
 
-def _wrong_pixels(seen: PhotoRun) -> Finding | None:
-    for epoch, matches in zip(seen.epochs, seen.matches, strict=False):
+def _wrong_pixels(seen: Run) -> Finding | None:
+    for epoch, matches in zip(seen.epochs, seen.facts.matches, strict=False):
         unlike = np.flatnonzero(~(matches.error <= _CLOSE))
         count = len(epoch.ids)
         if len(unlike) <= count / 2 and matches.error.max() <= _FAR:
             continue
         suspects = [epoch.features[index] for index in unlike[:5]]
-        if sum(_is_some_photo(image, seen.bucket) for image in suspects) >= 3:
-            return pairing.ZIP_MISALIGNED.found(
-                f"{len(unlike):,} of {count:,} images were not the photo that their label names."
-            )
+        if sum(_is_some_photo(image, seen.facts.bucket) for image in suspects) >= 3:
+            shown = np.where(matches.error <= _CLOSE, epoch.ids, STRANGER)
+            return pairing.labels_parted(epoch.ids, shown, "In an epoch")
         return _WRONG_PIXELS.found(
             f"{len(unlike):,} of {count:,} matched no crop of their photo. Your pixels run from "
             f"{np.min(epoch.features):.3g} to {np.max(epoch.features):.3g}."
@@ -59,11 +58,11 @@ def _too_often(agree: np.ndarray, allowed: float) -> bool:
     return bool(agree.any() and bdtrc(agree.sum() - 1, len(agree), allowed) < 1e-9)
 
 
-def _not_random(seen: PhotoRun) -> Finding | None:
-    if not seen.matches or _wrong_pixels(seen):
+def _not_random(seen: Run) -> Finding | None:
+    if not seen.facts.matches or _wrong_pixels(seen):
         return None
     for draw, (name, allowed) in _DRAWS.items():
-        first, second = (getattr(matches, draw) for matches in seen.matches)
+        first, second = (getattr(matches, draw) for matches in seen.facts.matches)
         if _too_often(like_the_last := second[1:] == second[:-1], allowed):
             return _SHARED_DRAW.found(
                 f"{like_the_last.mean():.0%} of the images had the same {name} as the one before."
@@ -78,7 +77,7 @@ def _not_random(seen: PhotoRun) -> Finding | None:
     return None
 
 
-def _poorly_mixed(seen: PhotoRun) -> Finding | None:
+def _poorly_mixed(seen: Run) -> Finding | None:
     for epoch in seen.epochs:
         if ordering.classes_poorly_mixed(epoch.batch_labels, tolerance=_MIXING_TOLERANCE):
             return criteria.WELL_MIXED.rule(seen)
@@ -95,11 +94,11 @@ SAME_DATA = (
 )
 
 
-def reads_or_images(seen: PhotoRun) -> Picture:
+def reads_or_images(seen: Run) -> Picture:
     """When the storage was busy, unless the images themselves are at fault."""
     first, second = seen.epochs
     if not (_wrong_pixels(seen) or _not_random(seen)):
-        if not seen.bucket.slow:
+        if not seen.facts.bucket.slow:
             return criteria.batch_makeup(seen)
         return Timeline(
             "When your pipeline was waiting for `read`. Reads that overlap are stacked.",
@@ -109,7 +108,7 @@ def reads_or_images(seen: PhotoRun) -> Picture:
     return Images(
         "The photos named by your first labels of epoch 2, and the images that came with them.",
         {
-            "photo": list(seen.bucket.shrunk[shown]),
+            "photo": list(seen.facts.bucket.shrunk[shown]),
             "epoch 1": [first.features[first.ids.index(photo)] for photo in shown],
             "epoch 2": second.features[:6],
         },

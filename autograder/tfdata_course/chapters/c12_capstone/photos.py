@@ -10,10 +10,10 @@ import tensorflow as tf
 from PIL import Image
 
 from tfdata_course import data
+from tfdata_course.grading.exercise import Rng
 from tfdata_course.grading.tracking import STRANGER, Examples, Origin, Run
 from tfdata_course.measure import guard, reading
 from tfdata_course.measure.probes import CallLog, Span, on_host
-from tfdata_course.measure.stages import Stage
 
 LIBRARY_SIZE = 320
 SHRUNK, CROPPED = 64, 56
@@ -49,7 +49,7 @@ class Bucket:
     A file's first read waits for the network, alongside any others. Later reads queue for one disk.
     """
 
-    def __init__(self, rng: np.random.Generator, count: int, *, slow: bool) -> None:
+    def __init__(self, rng: Rng, count: int, *, slow: bool) -> None:
         library = _library()
         chosen = np.sort(rng.choice(LIBRARY_SIZE, count, replace=False))
         self.subjects, self.shrunk = library.subjects[chosen], library.shrunk[chosen]
@@ -119,27 +119,21 @@ def match(images: np.ndarray, photos: np.ndarray) -> Matches:
     return Matches(top, left, flip, np.abs(due - probed).mean((1, 2, 3)) / 255)
 
 
-@dataclass(frozen=True)
-class PhotoRun(Run):
-    """Two epochs. An image is known by its label, and the photos' subjects are the classes."""
+def follow(bucket: Bucket, dataset: tf.data.Dataset, batch_size: int) -> Run:
+    """Two epochs. An image is known by its label, and the photos' subjects are the classes.
 
-    bucket: Bucket
-    reads: list[list[int]]
-    matches: list[Matches]  # empty unless both epochs delivered each label once
-
-
-def follow(bucket: Bucket, dataset: tf.data.Dataset, batch_size: int) -> PhotoRun:
+    Its facts: the `bucket`, each epoch's `reads`, and `matches` if each label came once in both.
+    """
     examples = Examples(np.array([path.encode() for path in bucket.paths], object), bucket.subjects)
     positions = {label: index for index, label in enumerate(bucket.labels.tolist())}
     epochs, reads = [], []
     for _ in range(2):
-        batches = reading.read_epoch(dataset, 2 * len(examples))
-        epoch = examples.epoch(batches)
-        for images, _ in batches:
-            if images.shape[1:] != (CROPPED, CROPPED, 3) or images.dtype != np.float32:
+        epoch = examples.read(dataset)
+        for image in map(np.asarray, epoch.features):
+            if image.shape != (CROPPED, CROPPED, 3) or image.dtype != np.float32:
                 raise reading.Unusable(
                     f"Each image should be float32 of shape ({CROPPED}, {CROPPED}, 3). "
-                    f"Yours are {images.dtype} of shape {images.shape[1:]}."
+                    f"Yours are {image.dtype} of shape {image.shape}."
                 )
         ids = [positions.get(label, STRANGER) for label in epoch.labels.tolist()]
         order, spans = bucket.take_reads()
@@ -148,4 +142,4 @@ def follow(bucket: Bucket, dataset: tf.data.Dataset, batch_size: int) -> PhotoRu
         epochs.append(replace(epoch, origins=origins, labels=subjects, calls={"read": spans}))
     complete = all(sorted(epoch.ids) == list(range(len(examples))) for epoch in epochs)
     matches = [match(np.array(e.features), bucket.shrunk[e.ids]) for e in epochs if complete]
-    return PhotoRun(examples, batch_size, epochs, Stage(dataset), bucket, reads, matches)
+    return examples.run(epochs, batch_size, dataset, bucket=bucket, reads=reads, matches=matches)

@@ -1,7 +1,6 @@
 """A pipeline over TFRecord shards with five faults, none of which raises an error."""
 
 from collections.abc import Iterator
-from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -9,13 +8,12 @@ import tensorflow as tf
 from tfdata_course.diagnosis import randomness, splits, work
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, delivery, parts, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.parts import Parts
 from tfdata_course.grading.pictures import Bars
 from tfdata_course.grading.scratch import scratch_folder, write_records
 from tfdata_course.grading.tracking import Examples, Run
-
-Dataset: TypeAlias = tf.data.Dataset
+from tfdata_course.grading.workloads import Dataset
 
 _AUGMENTED_VALIDATION = Fault(
     "augmented-validation",
@@ -47,7 +45,7 @@ def _record(pixels: np.ndarray, label: int) -> bytes:
     return example.SerializeToString()
 
 
-def _records(rng: np.random.Generator, count: int) -> tuple[Examples, Answer, Answer]:
+def _records(rng: Rng, count: int) -> tuple[Examples, Answer, Answer]:
     """Serialised images, with the `decode` and `augment` that follow them."""
     images = workloads.fashion(rng, count)
     serialised = list(map(_record, images.features, images.labels))
@@ -69,7 +67,7 @@ def _records(rng: np.random.Generator, count: int) -> tuple[Examples, Answer, An
     return records, decode, records.step("augment", add_noise, workloads.IMAGE, workloads.IMAGE)
 
 
-def _shards(answer: Answer, rng: np.random.Generator) -> Iterator[Parts]:
+def _shards(answer: Answer, rng: Rng) -> Iterator[Parts]:
     for shards, held_out, per_shard in ((18, 5, 13), (21, 6, 23)):
         validation_size = held_out * per_shard
         batch_size = int(rng.choice([size for size in range(8, 13) if validation_size % size]))

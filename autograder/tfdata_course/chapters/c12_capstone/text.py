@@ -16,7 +16,7 @@ from tfdata_course import data
 from tfdata_course.diagnosis import ordering, pairing, work
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import delivery
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import Points
 from tfdata_course.grading.scratch import scratch_folder
 from tfdata_course.grading.tracking import STRANGER
@@ -99,10 +99,9 @@ def _write_files(folder: Path, questions: list[_Question]) -> list[str]:
 
 
 def _as_batch(element: Any) -> tuple[np.ndarray, np.ndarray]:
-    is_pair = isinstance(element, tuple) and len(element) == 2
-    if not is_pair or not all(isinstance(part, np.ndarray) for part in element):
+    ids, labels = reading.require_pair(element, "ids, labels")
+    if not all(isinstance(part, np.ndarray) for part in element):
         raise reading.Unusable("Its elements should be `(ids, labels)` batches of dense tensors.")
-    ids, labels = element
     if (
         ids.ndim != 2
         or labels.shape != ids.shape[:1]
@@ -115,7 +114,7 @@ def _as_batch(element: Any) -> tuple[np.ndarray, np.ndarray]:
     return ids, labels
 
 
-def _files(answer: Answer, rng: np.random.Generator) -> Iterator[_Seen]:
+def _files(answer: Answer, rng: Rng) -> Iterator[_Seen]:
     groups = _questions_by_intent()
     for intents in (7, 9):
         max_length, batch_size = int(rng.integers(24, 31)), int(rng.integers(12, 20))
@@ -166,11 +165,7 @@ def _mislabelled(seen: _Seen) -> Finding | None:
         return None
     rows = [row for epoch in seen.rows for batch in epoch for row in batch]
     labels = [label for epoch in seen.epochs for _, batch in epoch for label in batch]
-    if wrong := sum(
-        seen.questions[r].label != label for r, label in zip(rows, labels, strict=True)
-    ):
-        return pairing.ZIP_MISALIGNED.found(f"{wrong:,} of {len(rows):,} had the wrong label.")
-    return None
+    return pairing.labels_parted(labels, [seen.questions[row].label for row in rows], "In all")
 
 
 def _wrong_sizes(seen: _Seen) -> Finding | None:
