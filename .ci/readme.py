@@ -63,7 +63,6 @@ def open_course(scratch: Path) -> None:
         **os.environ,
         "HOME": str(scratch),
         "BROWSER": "true",
-        "UV_COMPILE_BYTECODE": "0",  # it would take most of this check's time
     }
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with serving(command, clone, env) as (address, token):
