@@ -3,13 +3,11 @@
 import re
 
 import nbformat
-import numpy as np
 import pytest
-import tensorflow as tf
 
 from tfdata_course import catalog, folders
 from tfdata_course.authoring import build, lessons
-from tfdata_course.chapters import exercises_of
+from tfdata_course.chapters import exercises_of, reference_answer
 from tfdata_course.display.feedback import result_text
 from tfdata_course.grading.result import RECORD_MIME_TYPE
 from tfdata_course.grading.runner import run
@@ -104,17 +102,8 @@ def test_untouched_exercises_run_to_the_end_and_score_nothing(chapter):
         for entry in catalog.entries().values()
     ],
 )
-def test_reference_answer_passes(entry, tmp_path):
+def test_reference_answer_passes(entry):
     exercise = exercises_of(entry.chapter)[entry.id]
-    result = run(exercise, define(entry.solution, exercise.starter.__name__, tmp_path))
+    result = run(exercise, reference_answer(entry.id))
     allowed = {"passed", "inconclusive"} if entry.timed else {"passed"}
     assert result.status in allowed, result_text(result)
-
-
-def define(source, name, folder):
-    """From a file, because AutoGraph reads a function's source."""
-    path = folder / "cell.py"
-    path.write_text(source, encoding="utf-8")
-    namespace = {"np": np, "tf": tf, "__name__": "__main__"}
-    exec(compile(source, path, "exec"), namespace)
-    return namespace[name]

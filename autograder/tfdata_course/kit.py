@@ -5,9 +5,9 @@ from tfdata_course.grading.criteria import (
     DELIVERS_IN_ORDER,
     DELIVERS_SHUFFLED,
     applies,
-    batch_makeup,
 )
 from tfdata_course.grading.tracking import Examples
+from tfdata_course.grading.views import batch_makeup
 from tfdata_course.grading.workloads import awkward_sizes, fashion, for_each
 
 __all__ = [

@@ -12,7 +12,7 @@ import tfdata_course as course
 from tfdata_course.measure import reading
 
 SCRIPT = """
-import pathlib, sys, tempfile
+import sys
 import tfdata_course as course
 course.setup()
 import tensorflow as tf
@@ -20,9 +20,8 @@ import tensorflow as tf
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 
-from tests.test_notebooks import define
 from tfdata_course import catalog
-from tfdata_course.chapters import exercises_of
+from tfdata_course.chapters import exercises_of, reference_answer
 
 def moved(value):
     if isinstance(value, tf.data.Dataset):
@@ -34,9 +33,8 @@ for entry in catalog.entries().values():
     starter = exercises_of(entry.chapter)[entry.id].starter
     returned = str(starter.__annotations__["return"])
     if "Dataset" in returned and "Callable[[" not in returned and entry.id not in sys.argv[2:]:
-        with tempfile.TemporaryDirectory() as folder:
-            answer = define(entry.solution, starter.__name__, pathlib.Path(folder))
-            result = course.check(entry.id, lambda *inputs: moved(answer(*inputs)))
+        answer = reference_answer(entry.id)
+        result = course.check(entry.id, lambda *inputs: moved(answer(*inputs)))
         wrong += [entry.id] * (result.status not in ("passed", "inconclusive"))
 sys.exit(", ".join(wrong) or None)
 """

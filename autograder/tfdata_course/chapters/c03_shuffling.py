@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfdata_course.diagnosis import memory, ordering, splits
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, delivery, parts, streams, workloads
+from tfdata_course.grading import criteria, delivery, parts, streams, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.parts import Parts
 from tfdata_course.grading.pictures import Bars, Points
@@ -34,7 +34,7 @@ SHUFFLE_AFTER_BATCH = Exercise(
     starter=training_batches,
     workload=_sorted_by_class,
     correctness=criteria.DELIVERS_SHUFFLED,
-    picture=criteria.batch_makeup,
+    picture=views.batch_makeup,
     hints=[
         "Each stage sees only the elements that the stage before it hands over. "
         "What is one element after `batch`?",
@@ -138,7 +138,7 @@ def _on_passes(criterion: Criterion) -> Criterion:
 def _times_seen(run: Run) -> Bars:
     count = len(run.examples)
     times = np.bincount([i for i in run.epochs[0].ids[:count] if i >= 0], minlength=count)
-    return criteria.times_seen(
+    return views.times_seen(
         f"How often each of the {count} examples came among your stream's first {count}.",
         times,
     )
@@ -188,12 +188,12 @@ _LOPSIDED_SPLIT = Fault(
 )
 
 
-@for_each(awkward_sizes(400, 1200))
-def _splits(answer: Answer, rng: Rng, count: int, batch_size: int) -> Parts:
+@for_each(parts.in_both_orders(awkward_sizes(400, 1200, under_a_batch=False)))
+def _splits(answer: Answer, rng: Rng, count: int, batch_size: int, validation_first: bool) -> Parts:
     examples = workloads.fashion(rng, count, by_class=True)
     held_out = int(count * rng.uniform(0.2, 0.3))
     returned = answer(examples.dataset, count, held_out, batch_size)
-    return parts.follow(examples, returned, batch_size, held_out)
+    return parts.follow(examples, returned, batch_size, held_out, validation_first)
 
 
 def _not_a_partition(seen: Parts) -> Finding | None:
@@ -275,7 +275,7 @@ ZIP_SHUFFLED = Exercise(
     starter=paired_batches,
     workload=_apart,
     correctness=criteria.DELIVERS_SHUFFLED,
-    picture=criteria.labelled_images,
+    picture=views.batch_makeup,
     hints=[
         "`zip` pairs the first with the first and the second with the second. "
         "It knows nothing else about them.",

@@ -1,5 +1,6 @@
 """Files made from the bundled data on first use, and kept in the user's cache folder."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -14,23 +15,37 @@ from tfdata_course.data.bundled import FILES, PHOTO_CLASSES
 
 
 def derived_folder(name: str, write: Callable[[Path], None]) -> Path:
-    """The cached folder `name`, filled by `write` if need be. It appears whole or not at all.
+    """The cached folder `name`, filled by `write` if it is missing or a file in it has been lost
+    or cut short. It appears whole or not at all.
 
     Change the name whenever `write` changes what it writes.
     """
     target = folders.cache() / name
-    if target.is_dir():
+    manifest = Path(f"{target}.sizes.json")
+    if _is_intact(target, manifest):
         return target
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{target}.lock"):
-        if not target.is_dir():
+        if not _is_intact(target, manifest):
             draft = Path(tempfile.mkdtemp(prefix=".draft-", dir=target.parent))
             try:
                 write(draft)
+                files = filter(Path.is_file, draft.rglob("*"))
+                sizes = {file.relative_to(draft).as_posix(): file.stat().st_size for file in files}
+                shutil.rmtree(target, ignore_errors=True)
                 draft.rename(target)
+                folders.write_whole(manifest, json.dumps(sizes).encode())
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
     return target
+
+
+def _is_intact(folder: Path, manifest: Path) -> bool:
+    try:
+        sizes = json.loads(manifest.read_bytes()).items()
+        return folder.is_dir() and all((folder / name).stat().st_size == n for name, n in sizes)
+    except (OSError, ValueError):
+        return False
 
 
 def photo_crops(count: int = 800, size: int = 256) -> Path:

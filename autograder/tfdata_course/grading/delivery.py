@@ -8,6 +8,7 @@ import numpy as np
 from tfdata_course.diagnosis import pairing, sources
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading.tracking import STRANGER, Run
+from tfdata_course.measure.stages import Stage
 
 FOREIGN_EXAMPLES = Fault(
     "foreign-examples",
@@ -38,6 +39,12 @@ WRONG_STEPS = Fault(
     "The preprocessing is not what was asked for.",
     why="Skipping or repeating a step changes the data that the model sees.",
     look="Follow one example through your pipeline. Which functions does it meet, in what order?",
+)
+WRONG_TYPE = Fault(
+    "wrong-dtype",
+    "A type has changed.",
+    why="The model and its loss were built for the types that were asked for.",
+    look="Compare your `element_spec` with the task. Which stage casts?",
 )
 ORDER_CHANGED = Fault(
     "order-changed",
@@ -116,9 +123,35 @@ def wrong_steps(run: Run, expected: Sequence[str]) -> Finding | None:
     return None
 
 
+def wrong_types(run: Run) -> Finding | None:
+    due = run.examples.labels.dtype
+    for epoch in run.epochs:
+        if len(epoch.labels) and due.kind != "O" and epoch.labels.dtype != due:
+            return WRONG_TYPE.found(f"The labels should be {due}, and are {epoch.labels.dtype}.")
+    return None
+
+
 def order_changed(run: Run) -> Finding | None:
     for epoch in run.epochs:
         known = [example for example in epoch.ids if example != STRANGER]
         if moved := sum(seen != due for seen, due in zip(known, sorted(known), strict=True)):
             return ORDER_CHANGED.found(f"{moved:,} of {len(known):,} examples were out of place.")
+        if (
+            sum(size < run.batch_size for size in epoch.sizes) == 1
+            and epoch.sizes[-1] == run.batch_size
+        ):
+            return ORDER_CHANGED.found("The short batch should come last, and it came early.")
+    return order_given_up(run.pipeline)
+
+
+def order_given_up(pipeline: Stage) -> Finding | None:
+    """Quick calls seldom overtake each other, so reading alone would pass this by luck."""
+    by_default = "false" if pipeline.dataset.options().deterministic is False else "true"
+    for stage in pipeline.walk():
+        setting = stage.arguments.get("deterministic", "default").replace("default", by_default)
+        if setting == "false" and stage.arguments.get("num_parallel_calls", 1) != 1:
+            evidence = (
+                f"With `deterministic=False`, your parallel `{stage.name}` keeps it only by luck."
+            )
+            return ORDER_CHANGED.found(evidence)
     return None

@@ -12,6 +12,7 @@ from tfdata_course.grading.pictures import Picture
 
 Answer = Callable[..., Any]
 Rule = Callable[[Any], Finding | None]
+Drawing = Callable[[Any], Picture | None]
 Rng = np.random.Generator
 
 
@@ -21,20 +22,34 @@ def first(findings: Iterable[Finding | None]) -> Finding | None:
 
 @dataclass(frozen=True)
 class Criterion:
-    """`rule` takes what one workload observed, and returns a finding if something is wrong."""
+    """`rule` takes what one workload observed, and returns a finding if something is wrong.
+
+    `picture` shows that finding, where the exercise's own picture would not.
+    """
 
     name: str
     rule: Rule
     points: float = 1  # counted only among an exercise's `efficiency` criteria
+    picture: Drawing | None = None
 
     def on(self, parts: Callable[[Any], Iterable[Any]], name: str = "") -> "Criterion":
         """For a workload that observes more than the rule takes: each of `parts` must meet it."""
-        rule = self.rule
-        return replace(self, name=name or self.name, rule=lambda s: first(map(rule, parts(s))))
+        rule, draw = self.rule, self.picture
+        return replace(
+            self,
+            name=name or self.name,
+            rule=lambda seen: first(map(rule, parts(seen))),
+            picture=draw and (lambda seen: draw(next(filter(rule, parts(seen))))),
+        )
 
     def after(self, cause: Rule) -> "Criterion":
         """With the finding of `cause`, if there is one, in place of its symptom here."""
-        return replace(self, rule=lambda seen: cause(seen) or self.rule(seen))
+        draw = self.picture
+        return replace(
+            self,
+            rule=lambda seen: cause(seen) or self.rule(seen),
+            picture=draw and (lambda seen: None if cause(seen) else draw(seen)),
+        )
 
 
 @dataclass(frozen=True)
@@ -60,6 +75,7 @@ class Exercise:
 
     All of `correctness` must hold, and together it earns `points`. Only then does each `efficiency`
     entry that holds add its own. A speed target is not timed if a criterion before it is missed.
+    With `peek`, the first input is judged again after one element of each returned dataset is read.
     """
 
     id: str
@@ -69,9 +85,10 @@ class Exercise:
     correctness: Sequence[Criterion]
     hints: Sequence[str]
     explanation: str = ""  # why the fix works, shown after a pass
-    picture: Callable[[Any], Picture | None] | None = None
+    picture: Drawing | None = None
     efficiency: Sequence[Criterion | SpeedTarget] = ()
     points: float = 2
+    peek: bool = False
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9_]*", self.id):

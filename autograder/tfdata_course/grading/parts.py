@@ -6,7 +6,8 @@ from tfdata_course.diagnosis import splits
 from tfdata_course.diagnosis.findings import Finding
 from tfdata_course.grading import delivery
 from tfdata_course.grading.exercise import Criterion
-from tfdata_course.grading.tracking import Examples, Run
+from tfdata_course.grading.tracking import Epoch, Examples, Run
+from tfdata_course.grading.workloads import Cases
 from tfdata_course.measure import reading
 
 
@@ -25,9 +26,24 @@ class Parts:
         return trained, validated
 
 
-def follow(examples: Examples, returned: object, batch_size: int, validation_size: int) -> Parts:
+def in_both_orders(cases: Cases) -> Cases:
+    """Adds `validation_first` to each case: a split must hold whichever part is read first."""
+    return lambda rng: [(*case, number % 2 == 1) for number, case in enumerate(cases(rng))]
+
+
+def follow(
+    examples: Examples,
+    returned: object,
+    batch_size: int,
+    validation_size: int,
+    validation_first: bool,
+) -> Parts:
+    """Two epochs, in which the parts take turns as they do under `fit`."""
     datasets = reading.require_two(returned, "training, validation")
-    training, validation = (examples.follow(dataset, batch_size) for dataset in datasets)
+    epochs: tuple[list[Epoch], list[Epoch]] = [], []
+    for side in [1, 0] * 2 if validation_first else [0, 1] * 2:
+        epochs[side].append(examples.read(datasets[side]))
+    training, validation = (examples.run(epochs[n], batch_size, datasets[n]) for n in (0, 1))
     return Parts(training, validation, validation_size)
 
 

@@ -7,8 +7,15 @@ from typing import Any
 import numpy as np
 
 from tfdata_course.diagnosis.findings import Finding
-from tfdata_course.grading import mishaps, stopping_rule
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rule, SpeedTarget, first
+from tfdata_course.grading import mishaps, peeking, stopping_rule
+from tfdata_course.grading.exercise import (
+    Answer,
+    Criterion,
+    Drawing,
+    Exercise,
+    SpeedTarget,
+    first,
+)
 from tfdata_course.grading.pictures import Picture
 from tfdata_course.grading.result import Outcome, Result, Status
 from tfdata_course.grading.starters import is_starter
@@ -29,6 +36,7 @@ def run(
         if not callable(answer):
             mishap = mishaps.NOT_A_FUNCTION.found(f"It was given a `{type(answer).__name__}`.")
         else:
+            machine.start_devices()
             try:
                 guard.supervised(examination.conduct, limits or guard.Limits(), output)
             except _Raised as raised:
@@ -59,7 +67,7 @@ def run(
 
 
 def _verdict(exercise: Exercise, outcomes: list[Outcome]) -> tuple[Status, float]:
-    split = len(exercise.correctness)
+    split = len(exercise.correctness) + exercise.peek
     if any(outcome.state != "met" for outcome in outcomes[:split]):
         return "failed", 0.0
     extras = list(zip(exercise.efficiency, outcomes[split:], strict=True))
@@ -91,54 +99,72 @@ class _Examination:
         self._seen: list[Any] = []
         self._outcomes: list[Outcome] = []
         self._timers: dict[tuple[Any, Any], PairedTimer] = {}
+        self._first_miss: tuple[Drawing | None, Any] | None = None  # and what was seen there
         self.picture: Picture | None = None
 
     def outcomes(self) -> list[Outcome]:
         """One for each criterion, in the exercise's order."""
-        entries = [*self._exercise.correctness, *self._exercise.efficiency]
-        unreached = entries[len(self._outcomes) :]
-        return self._outcomes + [Outcome(entry.name, "not checked") for entry in unreached]
+        names = [criterion.name for criterion in self._exercise.correctness]
+        names += [peeking.CRITERION_NAME] * self._exercise.peek
+        names += [entry.name for entry in self._exercise.efficiency]
+        return self._outcomes + [Outcome(n, "not checked") for n in names[len(self._outcomes) :]]
 
     def conduct(self) -> None:
         try:
-            correct = self._check_correctness()
-            if self._exercise.picture:
-                self.picture = self._exercise.picture(self._seen[0 if correct else -1])
-            if correct:
+            if self._check_correctness() and self._check_after_peek():
                 self._check_efficiency()
+            draw, seen = self._first_miss or (None, self._seen[0])
+            if draw := draw or self._exercise.picture:
+                self.picture = draw(seen)
         except (Exception, SystemExit, KeyboardInterrupt) as error:
             guard.release_frames(error)
             raise _Raised(error) from None
         finally:
             self._seen.clear()
             self._timers.clear()
+            self._first_miss = None
 
     def _check_correctness(self) -> bool:
+        criteria = self._exercise.correctness
         for seen in self._exercise.workload(self._answer, np.random.default_rng(self._seed)):
             guard.checkpoint()
             self._seen.append(seen)
-            self._outcomes = [_outcome(c, c.rule(seen)) for c in self._exercise.correctness]
+            self._outcomes = [_outcome(c.name, self._find(c, [seen])) for c in criteria]
             if any(outcome.finding for outcome in self._outcomes):
                 return False
         if not self._seen:
             raise RuntimeError(f"the workload of {self._exercise.id} yielded nothing")
         return True
 
+    def _check_after_peek(self) -> bool:
+        if not self._exercise.peek:
+            return True
+        answer, rng = peeking.with_a_peek(self._answer), np.random.default_rng([self._seed, 0, 1])
+        seen = next(iter(self._exercise.workload(answer, rng)))
+        finding = first(self._find(criterion, [seen]) for criterion in self._exercise.correctness)
+        cause = finding and peeking.caused_by_peek(finding)
+        self._outcomes.append(_outcome(peeking.CRITERION_NAME, cause))
+        return not finding
+
     def _check_efficiency(self) -> None:
         missed_a_count = False
         for entry in self._exercise.efficiency:
             if isinstance(entry, Criterion):
-                finding = self._first_finding(entry.rule)
+                finding = self._find(entry, self._seen)
                 missed_a_count = missed_a_count or finding is not None
-                self._outcomes.append(_outcome(entry, finding))
+                self._outcomes.append(_outcome(entry.name, finding))
             elif missed_a_count:
                 self._outcomes.append(Outcome(entry.name, "not checked"))
             else:
-                evidence = self._first_finding(entry.evidence) if entry.evidence else None
+                evidence = entry.evidence and self._find(Criterion("", entry.evidence), self._seen)
                 self._outcomes.append(stopping_rule.judge(entry, self._timer(entry), evidence))
 
-    def _first_finding(self, rule: Rule) -> Finding | None:
-        return first(map(rule, self._seen))
+    def _find(self, criterion: Criterion, observations: list[Any]) -> Finding | None:
+        for seen in observations:
+            if finding := criterion.rule(seen):
+                self._first_miss = self._first_miss or (criterion.picture, seen)
+                return finding
+        return None
 
     def _timer(self, target: SpeedTarget) -> PairedTimer:
         def side(function: Answer) -> Callable[[int], float]:
@@ -151,5 +177,5 @@ class _Examination:
         return self._timers.setdefault((target.trial, baseline), timer)
 
 
-def _outcome(criterion: Criterion, finding: Finding | None) -> Outcome:
-    return Outcome(criterion.name, "not met" if finding else "met", finding)
+def _outcome(name: str, finding: Finding | None) -> Outcome:
+    return Outcome(name, "not met" if finding else "met", finding)

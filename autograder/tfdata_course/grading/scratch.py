@@ -1,6 +1,8 @@
 """Files that last as long as one workload."""
 
 import contextlib
+import os
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -13,9 +15,14 @@ from tfdata_course.grading.tracking import Examples
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Its name has a space and an accent, as many people's folders do."""
+    """Its name has a space and, except on Windows, an accent, as many people's folders do."""
+    prefix, parent = "café data ", None
+    if sys.platform == "win32":
+        # There TensorFlow mangles a path that is not ASCII, and the user's name is in the default.
+        prefix = "cafe data "
+        parent = None if tempfile.gettempdir().isascii() else os.environ.get("PUBLIC")
     # Windows cannot delete a file that an abandoned iterator still has open.
-    with tempfile.TemporaryDirectory(prefix="café data ", ignore_cleanup_errors=True) as name:
+    with tempfile.TemporaryDirectory(None, prefix, parent, ignore_cleanup_errors=True) as name:
         yield Path(name)
 
 

@@ -3,6 +3,7 @@
 import ast
 import dis
 import inspect
+import linecache
 import re
 import textwrap
 from collections.abc import Callable
@@ -29,6 +30,16 @@ def starter_source(starter: Callable[..., Any]) -> str:
         header = f"{' ' * function.col_offset}def {function.name}({ast.unparse(function.args)}):"
         lines[function.lineno - 1 : last_line] = [header]
     return "\n".join(re.sub(r"\s+# (noqa|type: ignore).*", "", line) for line in lines)
+
+
+def define(source: str, name: str, names: dict[str, Any]) -> Callable[..., Any]:
+    """The function `name`, as a cell with this source would define it beside `names`."""
+    # AutoGraph and the feedback both read a function's source.
+    filename = f"<{name}-{hash(source):x}>"
+    linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
+    namespace = {"__name__": "__main__", **names}
+    exec(compile(source, filename, "exec"), namespace)
+    return namespace[name]
 
 
 def _instructions(code: CodeType) -> list[Any]:

@@ -4,10 +4,13 @@ import math
 
 import tensorflow as tf
 
+from tfdata_course.diagnosis import ordering
 from tfdata_course.diagnosis.findings import Fault, Finding
+from tfdata_course.grading import views
 from tfdata_course.grading.exercise import Criterion
 from tfdata_course.grading.tracking import Examples, Run
-from tfdata_course.measure import reading
+from tfdata_course.measure import layout, reading
+from tfdata_course.measure.stages import Stage
 
 _STREAM_ENDS = Fault(
     "stream-ends",
@@ -30,17 +33,34 @@ def follow(examples: Examples, dataset: tf.data.Dataset, batch_size: int, batche
 
 
 def _ends(stream: Run) -> Finding | None:
-    pipeline, seen = stream.pipeline, len(stream.epochs[0].sizes)
-    if seen < stream.facts.batches_wanted:
+    if (seen := len(stream.epochs[0].sizes)) < stream.facts.batches_wanted:
         return _STREAM_ENDS.found(f"It ended after {seen:,} batches.")
-    # No amount of reading shows that a stream is endless, but its stages can show that it is not.
+    return will_end(stream.pipeline)
+
+
+def will_end(pipeline: Stage) -> Finding | None:
+    """Reading cannot show that a stream is endless, but its stages can show that it is not."""
     if pipeline.length not in (None, math.inf):
         return _STREAM_ENDS.found(f"It will end after {pipeline.length:,} batches.")
+    stage = pipeline
+    while len(stage.inputs) == 1 and stage.name not in ("flat_map", "interleave", "repeat"):
+        if stage.name == "take" and stage.arguments["count"] >= 0:
+            return _STREAM_ENDS.found(f"`take({stage.arguments['count']:,})` will end it.")
+        stage = stage.inputs[0]
     counts = [stage.arguments["count"] for stage in pipeline.find("repeat")]
     hides_stages = any(pipeline.find(name) for name in ("flat_map", "interleave"))
     if pipeline.length is None and counts and min(counts) >= 0 and not hides_stages:
         return _STREAM_ENDS.found("It repeats only a fixed number of times.")
     return None
+
+
+def replays(pipeline: Stage) -> Finding | None:
+    """A cache after the last shuffle replays its passes for ever, however many it holds."""
+    shuffled = any(stage.name == "shuffle" for stage in pipeline.walk())
+    live = layout.live(pipeline)
+    if not shuffled or layout.named(live, "shuffle") or any(map(layout.may_reorder_unseen, live)):
+        return None
+    return ordering.CACHE_AFTER_SHUFFLE.found("Once the cache is full, nothing is shuffled again.")
 
 
 def _short_batches(stream: Run) -> Finding | None:
@@ -50,5 +70,7 @@ def _short_batches(stream: Run) -> Finding | None:
     return _SHORT_BATCHES.found(f"{len(odd)} had {odd[0]} examples, not {stream.batch_size}.")
 
 
-NEVER_ENDS = Criterion("The stream never ends", _ends)
-EVERY_BATCH_FULL = Criterion("Every batch is full", _short_batches).after(_ends)
+NEVER_ENDS = Criterion("The stream never ends", _ends, picture=views.nothing)
+EVERY_BATCH_FULL = Criterion(
+    "Every batch is full", _short_batches, picture=views.batch_sizes
+).after(_ends)

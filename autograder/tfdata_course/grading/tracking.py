@@ -7,7 +7,7 @@ pipeline is spelled.
 
 import itertools
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -80,11 +80,9 @@ class Run:
     facts: SimpleNamespace
 
 
-def _content(value: Any) -> bytes:
-    if isinstance(value, bytes):
-        return value
-    array = np.asarray(value)
-    return b"\0".join(array.flat) if array.dtype == object else array.tobytes()
+def _content(value: Any) -> Hashable:
+    array = np.asarray(value, object if isinstance(value, bytes) else None)
+    return array.shape, b"\0".join(array.flat) if array.dtype == object else array.tobytes()
 
 
 class Examples:

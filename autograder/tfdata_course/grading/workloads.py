@@ -56,17 +56,21 @@ def for_each(cases: Cases) -> Callable[[Callable[..., Any]], Workload]:
     return functools.partial(Workload, cases)
 
 
-def awkward_sizes(small: int, large: int) -> Cases:
-    """`(examples, batch size)` for three calls, each with a short last batch.
+def awkward_sizes(small: int, large: int, *, under_a_batch: bool = True) -> Cases:
+    """`(examples, batch size)` for several calls, which no constant fits.
 
-    No constant fits them all. The first comes twice, to catch results kept between calls.
+    The first comes twice, to catch results kept between calls. Then come an exact fit, less than
+    one batch, and the large size with a last batch of one example.
     """
 
-    def near(rng: Rng, size: int, batch_sizes: range) -> tuple[int, int]:
-        batch_size = int(rng.choice(batch_sizes))
-        return size // batch_size * batch_size + int(rng.integers(2, batch_size - 1)), batch_size
+    def cases(rng: Rng) -> list[tuple[int, ...]]:
+        size, other, larger = rng.integers([9, 9, 17], [16, 16, 32]).tolist()
+        uneven = small // size * size + int(rng.integers(2, size - 1)), size
+        exact, short = (small // other * other, other), (other - 2, other)
+        last = large // larger * larger + 1, larger
+        return [uneven, uneven, exact, *[short] * under_a_batch, last]
 
-    return lambda rng: [*[near(rng, small, range(9, 16))] * 2, near(rng, large, range(17, 32))]
+    return cases
 
 
 def fashion(rng: Rng, count: int, *, by_class: bool = False) -> Examples:

@@ -1,5 +1,7 @@
 """What this machine offers, and how busy it is."""
 
+import contextlib
+import functools
 import os
 import time
 from dataclasses import dataclass
@@ -13,6 +15,19 @@ def cores() -> int:
     process = psutil.Process()
     # macOS has no affinity.
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def start_devices() -> None:
+    """A GPU's first ops load CUDA and XLA, which takes seconds and much memory. No answer should
+    be charged for that."""
+    for gpu in tf.config.list_logical_devices("GPU"):
+        with tf.device(gpu.name):
+            square = tf.random.uniform([8, 8])
+            tf.matmul(square, square).numpy()
+            # Compiling needs parts of CUDA that not every install has.
+            with contextlib.suppress(tf.errors.OpError):
+                tf.function(tf.matmul, jit_compile=True)(square, square).numpy()
 
 
 def device_name() -> str:

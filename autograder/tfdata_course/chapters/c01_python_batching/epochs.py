@@ -9,7 +9,7 @@ from tfdata_course.chapters.c01_python_batching import loaders
 from tfdata_course.chapters.c01_python_batching.loaders import Batch
 from tfdata_course.diagnosis import sources
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, workloads
+from tfdata_course.grading import criteria, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import ClassGrid
 from tfdata_course.grading.tracking import Examples, Run
@@ -27,7 +27,7 @@ def batches(images: Array, labels: Array, batch_size: int) -> Iterable[Batch]:
     raise NotImplementedError
 
 
-@for_each(loaders.edge_sizes)
+@for_each(awkward_sizes(100, 400))
 def _in_order(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     examples = workloads.fashion(rng, count, by_class=True)
     epoch = loaders.read(examples, answer(*_arrays(examples), batch_size))
@@ -105,7 +105,7 @@ SHUFFLED_APART = Exercise(
         loaders.DEALT_AFRESH,
         Criterion("The arrays you were given are unchanged", _input_changed),
     ],
-    picture=criteria.labelled_images,
+    picture=views.batch_makeup,
     hints=[
         "How many random orders does this function draw? How many does it need?",
         "`rng.permutation(n)` gives the row numbers below `n` in random order, "
@@ -138,7 +138,7 @@ def _losses(images: Array, labels: Array) -> Array:
     return (images.mean((1, 2)) / 16 - labels) ** 2
 
 
-@for_each(loaders.edge_sizes)
+@for_each(awkward_sizes(100, 400))
 def _evaluations(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     examples = workloads.fashion(rng, count, by_class=True)
     scored: list[Batch] = []
@@ -239,7 +239,7 @@ SPENT_GENERATOR = Exercise(
         loaders.FULL_BATCHES,
         loaders.DEALT_AFRESH.after(_does_not_start_over),
     ],
-    picture=criteria.examples_by_epoch,
+    picture=views.examples_by_epoch,
     hints=[
         "`one_epoch` is called once, so there is one generator, and the first epoch uses it up. "
         "A list of its batches would last, but would it be shuffled again?",

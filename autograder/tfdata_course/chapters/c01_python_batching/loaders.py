@@ -9,9 +9,8 @@ import numpy as np
 from tfdata_course.diagnosis import ordering
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, delivery
-from tfdata_course.grading.exercise import Criterion, Rng, Rule
+from tfdata_course.grading.exercise import Criterion, Rule
 from tfdata_course.grading.tracking import Epoch, Examples, Run
-from tfdata_course.grading.workloads import awkward_sizes
 from tfdata_course.measure import reading
 
 Batch = tuple[np.ndarray, np.ndarray]
@@ -33,13 +32,6 @@ _WHERE_TO_LOOK = {
     ordering.SHUFFLE_AFTER_BATCH: "Do you reorder the examples, or only the finished batches?",
     ordering.SMALL_SHUFFLE_BUFFER: "The input is sorted by class. Can any row land in any batch?",
 }
-
-
-def edge_sizes(rng: Rng) -> list[tuple[int, ...]]:
-    """The awkward sizes, then an exact fit, one example over, and less than a batch."""
-    size = int(rng.integers(9, 16))
-    edges = [(6 * size, size), (4 * size + 1, size), (size - 2, size)]
-    return [*awkward_sizes(100, 400)(rng), *edges]
 
 
 def pairs(loader: Any, examples: int) -> Iterator[Batch]:
@@ -81,13 +73,6 @@ def _wrong_sizes(run: Run) -> Finding | None:
     return delivery.wrong_batch_sizes(run)
 
 
-def _out_of_order(run: Run) -> Finding | None:
-    sizes = run.epochs[0].sizes
-    if not _wrong_sizes(run) and min(sizes[:-1], default=run.batch_size) < run.batch_size:
-        return delivery.ORDER_CHANGED.found("The short batch should come last, and it came early.")
-    return delivery.order_changed(run)
-
-
 def _not_dealt_afresh(run: Run) -> Finding | None:
     before, after = run.epochs[-2:]
     poorly_mixed = ordering.classes_poorly_mixed(after.batch_labels)
@@ -99,5 +84,5 @@ def _not_dealt_afresh(run: Run) -> Finding | None:
 EVERY_EXAMPLE_ONCE = criterion(criteria.EVERY_EXAMPLE_ONCE.name, delivery.not_every_example_once)
 FULL_BATCHES = criterion(criteria.FULL_BATCHES.name, _wrong_sizes)
 DELIVERS_BATCHES = (EVERY_EXAMPLE_ONCE, criteria.LABELS_MATCH, FULL_BATCHES)
-ORDER_KEPT = criterion(criteria.ORDER_KEPT.name, _out_of_order)
+ORDER_KEPT = criterion(criteria.ORDER_KEPT.name, delivery.order_changed)
 DEALT_AFRESH = criterion("Each epoch deals new, well-mixed batches", _not_dealt_afresh)

@@ -15,7 +15,7 @@ from tfdata_course.grading import delivery
 from tfdata_course.grading.exercise import Answer, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Bars
 from tfdata_course.grading.tracking import Examples, Run
-from tfdata_course.grading.workloads import for_each
+from tfdata_course.grading.workloads import awkward_sizes, for_each
 from tfdata_course.measure import reading, timing
 
 Array = np.ndarray
@@ -50,7 +50,7 @@ def _standardise(images: Array) -> Array:
     return centred / centred.std((-2, -1), keepdims=True)
 
 
-@for_each(lambda rng: loaders.edge_sizes(rng)[:-1])
+@for_each(awkward_sizes(100, 400, under_a_batch=False))
 def _in_a_given_order(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     chosen = rng.choice(len(_thumbnails()[1]), count, replace=False)
     images, labels = (array[chosen] for array in _thumbnails())

@@ -87,7 +87,7 @@ class _Port:
     unwanted: int
 
 
-@for_each(awkward_sizes(150, 400))
+@for_each(awkward_sizes(150, 400, under_a_batch=False))
 def _beside_python(answer: Answer, rng: Rng, count: int, batch_size: int) -> _Port:
     examples = workloads.fashion(rng, count, by_class=True)
     # The last class could hide in the dropped batch.

@@ -27,7 +27,7 @@ def preprocessed(examples: Dataset, steps: Sequence[Answer], batch_size: int) ->
     return examples.batch(batch_size)
 
 
-@for_each(lambda rng: [(*size, 3 - n) for n, size in enumerate(awkward_sizes(40, 80)(rng))])
+@for_each(lambda rng: [(*size, 3 - n % 3) for n, size in enumerate(awkward_sizes(40, 80)(rng))])
 def _through_steps(answer: Answer, rng: Rng, count: int, batch_size: int, length: int) -> Run:
     examples = workloads.scaled_fashion(rng, count)
     names = rng.permutation(list(_EDITS))[:length].tolist()
@@ -80,7 +80,7 @@ def combined(old_photos: Dataset, new_photos: Dataset, batch_size: int) -> Datas
     return ds.batch(batch_size)
 
 
-@for_each(awkward_sizes(300, 900))
+@for_each(awkward_sizes(300, 900, under_a_batch=False))
 def _two_libraries(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     examples, given_size = workloads.fashion(rng, count), int(rng.integers(4, 8))
     # The join falls inside a batch, and late enough for a first batch of batches to form.

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tfdata_course.diagnosis import work
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, workloads
+from tfdata_course.grading import criteria, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.tracking import Run
 from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
@@ -44,7 +44,7 @@ PARALLEL_MAP = Exercise(
         )
     ],
     points=1,
-    picture=criteria.call_timeline,
+    picture=views.call_timeline,
     hints=[
         "`load` spends its time waiting, not computing. What is the pipeline doing meanwhile?",
         "`prefetch` and `cache` do not help the first epoch here: one thread would still make "
@@ -106,7 +106,7 @@ BEAT_AUTOTUNE = Exercise(
         )
     ],
     points=1,
-    picture=criteria.call_timeline,
+    picture=views.call_timeline,
     hints=[
         "Count the lanes in the timeline. Where does that number come from?",
         "Each `load` holds a thread while it waits, and the pipeline has two. Asking `map` for "
@@ -182,7 +182,7 @@ STRAGGLERS = Exercise(
         )
     ],
     points=1,
-    picture=criteria.call_timeline,
+    picture=views.call_timeline,
     hints=[
         "Look at the timeline while a long call runs. Why do the other seven workers stop?",
         "`map` hands results on in the order of its input. Until the slow one is done, the "

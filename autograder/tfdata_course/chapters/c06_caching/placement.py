@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfdata_course.diagnosis import randomness, work
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, workloads
+from tfdata_course.grading import criteria, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Bars, Images
 from tfdata_course.grading.tracking import Examples, Run
@@ -53,7 +53,7 @@ CACHE_AFTER_SHUFFLE = Exercise(
     workload=_sorted_and_encoded,
     correctness=(*criteria.DELIVERS_SHUFFLED, criteria.applies("decode")),
     efficiency=[_DECODES_ONCE],
-    picture=criteria.batch_makeup,
+    picture=views.batch_makeup,
     hints=[
         "From the second epoch on, nothing above `cache` runs. Which of these stages must?",
         "Sort the stages into those that give the same result in every epoch and those that "

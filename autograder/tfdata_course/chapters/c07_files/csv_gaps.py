@@ -58,7 +58,7 @@ def _filled(row: list[str], fill: list[float]) -> tuple[float, ...]:
     return tuple(value if row[column] in _GAPS else float(row[column]) for column, value in cells)
 
 
-@for_each(awkward_sizes(80, 280))
+@for_each(awkward_sizes(80, 280, under_a_batch=False))
 def _tables(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     header, rows = _field_notes(rng, count)
     # Near each column's mean, and never equal to a value in the file.

@@ -7,7 +7,7 @@ import tensorflow as tf
 from PIL import Image
 
 from tfdata_course import data
-from tfdata_course.grading import criteria, workloads
+from tfdata_course.grading import criteria, views, workloads
 from tfdata_course.grading.exercise import Answer, Exercise, Rng
 from tfdata_course.grading.scratch import scratch_folder
 from tfdata_course.grading.tracking import Examples, Run
@@ -63,7 +63,7 @@ LIST_FILES_LABELS = Exercise(
     starter=labelled_images,
     workload=_folders_of_jpegs,
     correctness=(*criteria.DELIVERS_BATCHES, criteria.NEW_BATCH_MATES, _WELL_MIXED),
-    picture=criteria.labelled_images,
+    picture=views.batch_makeup,
     hints=[
         "The labels follow the sorted listing. Print the first few elements of `list_files`, "
         "twice. What order do the images follow?",

@@ -7,7 +7,7 @@ import keras
 
 from tfdata_course.diagnosis import sources
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, workloads
+from tfdata_course.grading import criteria, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.tracking import Run
 from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
@@ -60,13 +60,7 @@ def _dataset_and_steps(returned: object) -> tuple[Dataset, int | None]:
         raise reading.Unusable(message) from None
 
 
-def _sizes(rng: Rng) -> list[tuple[int, ...]]:
-    awkward, _, (count, batch_size) = awkward_sizes(150, 300)(rng)
-    # The second divides exactly, which `// batch_size + 1` gets wrong.
-    return [awkward, (count - count % batch_size, batch_size)]
-
-
-@for_each(_sizes)
+@for_each(lambda rng: awkward_sizes(150, 300)(rng)[1:3])
 def _fitted(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     examples = workloads.fashion(rng, count)
     # As with records in a file, the dataset cannot tell its own length.
@@ -112,7 +106,7 @@ RAN_OUT_OF_DATA = Exercise(
         criteria.NEW_ORDER,
     ],
     efficiency=[Criterion("Keras knows in advance how long an epoch is", _length_unknown)],
-    picture=criteria.examples_by_epoch,
+    picture=views.examples_by_epoch,
     hints=[
         "Given `steps_per_epoch`, Keras does not rewind after that many steps. "
         "Count the batches in one pass: how many are left for the second epoch?",

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, delivery, workloads
+from tfdata_course.grading import delivery, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import Bars
 from tfdata_course.grading.scratch import scratch_folder
@@ -147,7 +147,7 @@ def _work_lost(job: _Job) -> Finding | None:
 
 
 def _times_trained_on(job: _Job) -> Bars:
-    return criteria.times_seen(
+    return views.times_seen(
         "How often the final model had been trained on each example, after one interrupted epoch.",
         job.times_seen,
     )

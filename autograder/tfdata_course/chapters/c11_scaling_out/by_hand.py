@@ -53,7 +53,7 @@ def worker_batches(
 
 
 def _sizes_and_workers(rng: Rng) -> list[tuple[int, ...]]:
-    _, small, large = awkward_sizes(200, 600)(rng)
+    small, *_, large = awkward_sizes(200, 600)(rng)
     return [(*small, int(rng.integers(3, 5))), (*large, 2)]
 
 

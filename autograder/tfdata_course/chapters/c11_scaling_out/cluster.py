@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, delivery
+from tfdata_course.grading import criteria, delivery, views
 from tfdata_course.grading.exercise import Criterion, first
 from tfdata_course.grading.pictures import Bars, Points
 from tfdata_course.grading.tracking import STRANGER, Run
@@ -81,7 +81,7 @@ def who_got_what(cluster: Cluster) -> Bars | Points:
     times = np.bincount(known, minlength=cluster.count)
     if times.max() > 1:  # repeats are hard to spot among the dots
         caption = f"{cluster.setting}: how often each example came in one epoch, to anyone."
-        return criteria.times_seen(caption, times)
+        return views.times_seen(caption, times)
     series = {}
     for index, reader in enumerate(cluster.readers):
         ids = reader.epochs[0].ids

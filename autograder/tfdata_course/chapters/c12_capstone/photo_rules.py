@@ -6,7 +6,7 @@ from scipy.special import bdtrc
 from tfdata_course.chapters.c12_capstone import photos
 from tfdata_course.diagnosis import ordering, pairing, randomness
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria
+from tfdata_course.grading import criteria, views
 from tfdata_course.grading.exercise import Criterion
 from tfdata_course.grading.pictures import Images, Picture, Timeline
 from tfdata_course.grading.tracking import STRANGER, Run
@@ -99,7 +99,7 @@ def reads_or_images(seen: Run) -> Picture:
     first, second = seen.epochs
     if not (_wrong_pixels(seen) or _not_random(seen)):
         if not seen.facts.bucket.slow:
-            return criteria.batch_makeup(seen)
+            return views.batch_makeup(seen)
         return Timeline(
             "When your pipeline was waiting for `read`. Reads that overlap are stacked.",
             {"epoch 1": first.calls["read"], "epoch 2": second.calls["read"]},

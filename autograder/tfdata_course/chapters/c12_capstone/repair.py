@@ -76,7 +76,7 @@ def _shards(answer: Answer, rng: Rng) -> Iterator[Parts]:
             for number, shard in enumerate(np.split(records.features, shards)):
                 write_records(folder / f"{number:02}.tfrecord", shard)
             returned = answer(str(folder / "*.tfrecord"), held_out, decode, augment, batch_size)
-            seen = parts.follow(records, returned, batch_size, validation_size)
+            seen = parts.follow(records, returned, batch_size, validation_size, shards == 21)
         yield seen
 
 

@@ -1,0 +1,41 @@
+"""Whether an order is that of a full shuffle, judged by where each example came from."""
+
+import itertools
+
+import numpy as np
+
+from tfdata_course.diagnosis import ordering
+from tfdata_course.diagnosis.findings import Fault, Finding
+from tfdata_course.grading import chance
+from tfdata_course.grading.tracking import Run
+
+PARTIAL_SHUFFLE = Fault(
+    "partial-shuffle",
+    "The shuffle is not a full one.",
+    why="What is stored early still comes early, so the mix drifts through every epoch.",
+    look="Can any example come first? How many can your shuffle choose from at that moment?",
+)
+
+
+def not_fully_shuffled(run: Run) -> Finding | None:
+    """Epochs with repeated or unknown examples are left to the rules on delivery."""
+    ids = [epoch.ids for epoch in run.epochs if len(set(epoch.ids)) == len(epoch.ids) > 1]
+    orders = [np.argsort(np.argsort(each)) for each in ids]
+    if orders and (size := chance.short_reach(orders)):
+        return PARTIAL_SHUFFLE.found(
+            f"Of {len(orders[0]):,} examples, none came {size:,} or more places early."
+        )
+    for order in orders:
+        if likeness := chance.correlation(np.arange(len(order)), order):
+            return PARTIAL_SHUFFLE.found(
+                f"An example's place in the epoch follows its place in the input (correlation "
+                f"{likeness:.2f}, where a full shuffle gives 0)."
+            )
+    for before, after in itertools.combinations(ids, 2):
+        _, was, now = np.intersect1d(before, after, return_indices=True)
+        if likeness := chance.correlation(was, now):
+            return ordering.WEAK_RESHUFFLE.found(
+                f"An example's place follows its place in an earlier epoch (correlation "
+                f"{likeness:.2f}, where a fresh shuffle gives 0)."
+            )
+    return None
