@@ -17,6 +17,7 @@ _HOMES = {
     "profile": "api.performance",
     "progress": "api.exercises",
     "register": "api.exercises",
+    "selftest": "api.selftest",
     "setup": "api.exercises",
     "solution": "api.exercises",
     "Criterion": "grading.exercise",

@@ -5,7 +5,7 @@ import sysconfig
 
 import typer
 
-from tfdata_course.cli import bundle, check, classroom, doctor, lab
+from tfdata_course.cli import bundle, check, classroom, doctor, lab, selftest
 
 app = typer.Typer(
     help="A hands-on, autograded course on TensorFlow input pipelines.",
@@ -25,6 +25,7 @@ app.command()(lab.lab)
 app.command()(lab.restore)
 app.command()(check.check)
 app.command()(doctor.doctor)
+app.command()(selftest.selftest)
 app.command()(lab.clear_cache)
 app.command()(bundle.bundle)
 app.add_typer(classroom.app, name="class")

@@ -1,0 +1,56 @@
+"""The result of `selftest`, as plain text that can be pasted into a bug report."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tfdata_course.display.quantities import text_table
+from tfdata_course.grading.result import Result
+
+_HEADINGS = ("Timed exercise", "Needs", "Reference (95% interval)", "Margin")
+
+
+@dataclass(frozen=True, repr=False)
+class SelfTest:
+    pairs: list[tuple[Result, Result]]  # each exercise's reference answer and starter
+    versions: str
+    total: int  # exercises in the course
+
+    @property
+    def ok(self) -> bool:
+        return not any(self._problems())
+
+    def _problems(self) -> Iterator[str]:
+        for reference, starter in self.pairs:
+            if reference.status != "passed":
+                yield _problem(f"the reference answer is `{reference.status}`", reference)
+            # A starter is always `not_attempted`, so its outcomes have to tell.
+            unwritten = [finding.code for finding in starter.findings] == ["not-written"]
+            if not unwritten and not any(each.state == "not met" for each in starter.outcomes):
+                yield _problem("the starter's fault was not shown", starter)
+
+    def _margins(self) -> Iterator[list[str]]:
+        for reference, _ in self.pairs:
+            for t in filter(None, (outcome.timing for outcome in reference.outcomes)):
+                measured = f"{t.ratio:.2f}x ({t.low:.2f} to {t.high:.2f})"
+                yield [reference.id, f"{t.threshold:g}x", measured, f"{t.ratio / t.threshold:.2f}"]
+
+    def __repr__(self) -> str:
+        parts = [f"{self.versions}\nDevice: {self.pairs[0][0].device}"]
+        if margins := list(self._margins()):
+            parts.append(text_table(_HEADINGS, margins, left=[0]))
+            parts.append(
+                "A margin is the speed-up over the one needed. Near 1, verdicts are unsure."
+            )
+        count = len(self.pairs)
+        tried = f"all {count}" if count == self.total else f"the {count} tried, of {self.total},"
+        if self.ok:
+            parts.append(f"OK: in {tried} the reference answer passes and the starter does not.")
+        else:
+            parts += [*self._problems(), "NOT OK: the exercises above cannot be judged here now."]
+        return "\n\n".join(parts)
+
+
+def _problem(what: str, result: Result) -> str:
+    lines = [f"{result.id}: {what} (TFDATA_COURSE_SEED={result.seed})."]
+    lines += [f"  {each.code}: {each.fault.title} {each.evidence}" for each in result.findings]
+    return "\n".join(lines)
