@@ -1,6 +1,6 @@
-"""Are timed verdicts true when the machine is idle, busy, or has one core?
+"""Are timed verdicts true when the machine is idle, busy, has one core, or reports sixteen?
 
-    python -m benchmarks.verdicts [--verdicts 200] [--condition idle] [--exercise parallel_map]
+    python -m benchmarks.verdicts [--verdicts 250] [--condition idle] [--exercise parallel_map]
 
 Every answer in the bank of every timed exercise is checked in turn, until each condition has its
 number of verdicts. Run it with nothing else running. It exits with 1 if a target is missed.
@@ -12,8 +12,10 @@ import json
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
+from pathlib import Path
 from typing import Annotated, Any
 
 import psutil
@@ -22,10 +24,11 @@ from rich.console import Console
 from rich.table import Table
 
 import tfdata_course as course
-from benchmarks.conditions import busy_neighbours
+from benchmarks.conditions import busy_neighbours, reporting_sixteen_cores
+from benchmarks.margins import margin_table
 from tests.answers import Known, answers_of, chapters_with_answers
 
-MAX_INCONCLUSIVE = {"idle": 0.01, "loaded": 0.05, "one-core": 0.05}
+MAX_INCONCLUSIVE = {"idle": 0.01, "loaded": 0.02, "one-core": 0.05, "sixteen-cores": 0.05}
 MAX_MEDIAN_SECONDS = 5
 MAX_RIGHT_SECONDS = 25
 Row = dict[str, Any]
@@ -45,6 +48,8 @@ def judge(condition: str, verdicts: int, only: list[str]) -> None:
         process = psutil.Process()
         process.cpu_affinity(process.cpu_affinity()[:1])
     course.setup()
+    if condition == "sixteen-cores" and len(psutil.Process().cpu_affinity()) != 16:
+        sys.exit("The preloaded library had no effect.")
     from tfdata_course.chapters import exercises_of
     from tfdata_course.grading.exercise import SpeedTarget
     from tfdata_course.grading.runner import run
@@ -81,8 +86,14 @@ def measure(condition: str, verdicts: int, only: list[str], verbose: bool) -> li
     command += [f"--condition={condition}", *(f"--exercise={name}" for name in only)]
     rows = []
     with (
+        tempfile.TemporaryDirectory() as folder,
         busy_neighbours(2 if condition == "loaded" else 0),
-        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child,
+        subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=reporting_sixteen_cores(Path(folder)) if condition == "sixteen-cores" else None,
+        ) as child,
     ):
         for row in map(json.loads, child.stdout):
             rows.append(row)
@@ -124,11 +135,14 @@ def report(results: dict[str, list[Row]]) -> bool:
             condition != "idle" or median <= MAX_MEDIAN_SECONDS
         )
     Console(width=100).print(table)
+    for condition, rows in results.items():
+        print(f"Margins, {condition}:")
+        met &= margin_table(rows) or condition != "idle"
     return met
 
 
 def main(
-    verdicts: Annotated[int, typer.Option(help="At least this many in each condition.")] = 200,
+    verdicts: Annotated[int, typer.Option(help="At least this many in each condition.")] = 250,
     condition: Annotated[list[Condition] | None, typer.Option(help="Default: all.")] = None,
     exercise: Annotated[list[str] | None, typer.Option(help="Default: the timed ones.")] = None,
     verbose: Annotated[bool, typer.Option(help="Print true verdicts too.")] = False,

@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
+from tfdata_course import catalog
+from tfdata_course.chapters import reference_answer
+
 
 @dataclass(frozen=True)
 class Known:
     exercise: str
     function: Callable
     status: str
-    code: str | None = None  # the finding that a wrong answer must get
+    code: str | None  # the finding that a wrong answer must get
+    module: str
 
     def __str__(self):
         return f"{self.exercise}-{self.function.__name__}"
@@ -22,7 +26,7 @@ _bank = []
 
 def _collector(exercise, status, code=None):
     def collect(function):
-        _bank.append(Known(exercise, function, status, code))
+        _bank.append(Known(exercise, function, status, code, function.__module__))
         return function
 
     return collect
@@ -42,9 +46,27 @@ def wasteful(exercise, code):
     return _collector(exercise, "partial", code)
 
 
+def spoiled(exercise, *spoilers, code=None):
+    """Wrong answers made from the reference answer, by the functions in `spoilers.py`."""
+    module = f"{__name__}.c{catalog.entries()[exercise].chapter}"
+    for spoil in spoilers:
+        _bank.append(Known(exercise, _spoil(exercise, spoil), "failed", code or spoil.code, module))
+
+
+def _spoil(exercise, spoil):
+    def answer(*arguments):
+        returned = reference_answer(exercise)(*arguments)
+        if isinstance(returned, tuple):
+            return spoil(returned[0]), *returned[1:]
+        return spoil(returned)
+
+    answer.__name__ = spoil.__name__
+    return answer
+
+
 def answers_of(chapter):
     module = import_module(f"{__name__}.c{chapter}")
-    return [known for known in _bank if known.function.__module__ == module.__name__]
+    return [known for known in _bank if known.module == module.__name__]
 
 
 def chapters_with_answers():
