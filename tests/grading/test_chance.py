@@ -1,0 +1,50 @@
+"""Each test of chance lets the true distribution through, and rejects its nearest neighbour."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+from tfdata_course.grading import chance
+
+
+def buffered_shuffle(rng, count, size):
+    buffer, order = list(range(size)), []
+    for incoming in [*range(size, count), *[None] * size]:
+        order.append(buffer.pop(rng.integers(len(buffer))))
+        buffer += [] if incoming is None else [incoming]
+    return np.array(order)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_only_the_wrong_distribution_is_accused(seed):
+    rng = np.random.default_rng(seed)
+    draws, others = rng.uniform(-1, 1, (2, 4000))
+    assert not chance.wrong_share(draws < 0, 0.5)
+    assert chance.wrong_share(draws < -0.2, 0.5) and chance.wrong_share(draws < 0.2, 0.5)
+    assert not chance.not_uniform(draws, -1, 1)
+    assert chance.not_uniform(0.8 * draws, -1, 1) and chance.not_uniform(draws + others, -2, 2)
+    assert chance.correlation(draws, others) == 0
+    assert chance.correlation(draws, others + draws / 4) > 0.15
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_three_quarter_buffer_is_told_from_a_full_one(seed):
+    rng = np.random.default_rng(seed)
+    assert chance.short_reach([buffered_shuffle(rng, 400, 400) for _ in "12"]) is None
+    assert 270 < chance.short_reach([buffered_shuffle(rng, 400, 300) for _ in "12"]) <= 300
+
+
+@pytest.mark.parametrize("alarm", [0.01, 0.1, 0.5])
+def test_the_reach_test_keeps_its_false_alarm_rate_over_every_permutation(monkeypatch, alarm):
+    monkeypatch.setattr(chance, "_ALARM", alarm)
+    orders = map(np.array, itertools.permutations(range(6)))
+    accused = sum(chance.short_reach([order]) is not None for order in orders)
+    assert 0 < accused <= alarm * math.factorial(6)
+
+
+def test_too_little_to_judge_is_not_accused_and_nan_is():
+    assert not chance.wrong_share([], 0.5) and not chance.not_uniform([], 0, 1)
+    assert chance.correlation([1], [1]) == chance.correlation([1, 1], [1, 2]) == 0
+    assert chance.not_uniform([0.5, np.nan], 0, 1)
