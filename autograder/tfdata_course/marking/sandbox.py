@@ -20,6 +20,12 @@ _SYSTEM = (
 )
 _PACKAGE = Path(tfdata_course.__file__).resolve().parent
 _SCRATCH_BYTES = 2**30
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_APPARMOR_CURE = (
+    "AppArmor forbids it here, as on Ubuntu 24.04. As root, put these lines in "
+    "/etc/apparmor.d/bwrap and run `apparmor_parser -r /etc/apparmor.d/bwrap`:\n"
+    "abi <abi/4.0>,\nprofile bwrap /usr/bin/bwrap flags=(unconfined) {\n  userns,\n}\n"
+)
 
 
 @functools.cache
@@ -38,9 +44,22 @@ def available() -> bool:
     if outcome.returncode:
         raise UserError(
             f"bubblewrap is installed but does not work here: {outcome.stderr.strip()[-300:]}\n"
+            f"{_APPARMOR_CURE * _apparmor_forbids_it()}"
             "To grade without it, set c.Grading.sandbox = False in nbgrader_config.py."
         )
     return True
+
+
+def _apparmor_forbids_it() -> bool:
+    return _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text("ascii").strip() == "1"
+
+
+@functools.cache
+def _size_limit() -> list[str]:
+    """bubblewrap has `--size` only from 0.7, and not when it is setuid."""
+    option = ["--size", str(_SCRATCH_BYTES)]
+    probe = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", *option, "--tmpfs", "/tmp", "true"]
+    return [] if subprocess.run(probe, capture_output=True).returncode else option
 
 
 def _libraries() -> list[str]:
@@ -69,7 +88,7 @@ def command(folder: Path, working: Path, hidden: Sequence[str]) -> list[str]:
 
     words = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--die-with-parent"]
     words += ["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev"]
-    words += ["--size", str(_SCRATCH_BYTES), "--tmpfs", "/tmp", "--dir", "/tmp/home"]
+    words += [*_size_limit(), "--tmpfs", "/tmp", "--dir", "/tmp/home"]
     for path in shown:
         words += ["--ro-bind-try", path, path]
     for path in hidden:
