@@ -5,11 +5,13 @@ import csv
 import os
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
 import zipfile
 
+import nbformat
 import psutil
 import pytest
 from nbformat import v4
@@ -141,11 +143,64 @@ def test_late_penalties_follow_due_dates_and_extensions(room):
     assert (room.totals(), room.grades()["ann"]["late_penalty"]) == ({"ann": "0"}, "5")
     room.run("extend", NAME, "ann", "--hours", 1)
     assert room.totals() == {"ann": "5"}
-    room.run("extend", NAME, "ann")
+    assert "Say how long" in room.run("extend", NAME, "ann", status=2)
+    assert room.totals() == {"ann": "5"}
+    room.run("extend", NAME, "ann", "--days", 0)
     assert room.totals() == {"ann": "0"}
     room.run("due", NAME, "2027-02-03")
     assert room.totals() == {"ann": "5"}
     assert "not a date" in room.run("due", NAME, "02/03/2027", status=2)
+    for offset in ("-05:00", "+01:00"):
+        assert "a time or an offset" in room.run("due", NAME, f"2027-02-01{offset}", status=2)
+
+
+def test_litter_and_a_saved_preview_unsettle_nothing(room):
+    room.submit("ann", work())
+    room.run("grade")
+    (room.course.folder("source", NAME) / ".DS_Store").write_bytes(b"Bud1")
+    preview = nbformat.read(path := room.course.notebook("release", NAME), 4)
+    for cell in preview.cells:
+        if "points" in (roles := cell.metadata.get("nbgrader", {})):
+            roles.points = {int: float, float: int}[type(roles.points)](roles.points)
+    preview.cells.append(v4.new_code_cell(""))
+    nbformat.write(preview, path)
+    assert room.totals() == {"ann": "4"}
+    (room.course.folder("source", NAME) / "data.csv").write_text("1,2")
+    assert room.totals() == {"ann": ""}
+
+
+def test_work_in_an_unexpected_cell_is_not_lost(room):
+    helped = work(double="def double(x):\n    return FACTOR * x")
+    cell_of(helped, "double-check").source = 'FACTOR = 2\nr = checker.check("double", double)'
+    room.submit("helped", helped)
+    for student, place, cell in (
+        ("comment", 99, v4.new_code_cell("# Because.")),
+        ("above", 2, v4.new_markdown_cell("Because.")),
+    ):
+        notebook = work()
+        notebook.cells.insert(place, cell)
+        room.submit(student, notebook)
+    room.run("grade", "--jobs", 2)
+    states = {student: (row["status"], row["total"]) for student, row in room.grades().items()}
+    assert states == {
+        "helped": ("final", "4"),
+        "comment": ("to mark", ""),
+        "above": ("to mark", ""),
+    }
+
+
+def test_a_locked_damaged_or_missing_gradebook_is_named(room):
+    room.submit("ann", work())
+    path = room.root / "gradebook.db"
+    room.configure(f"c.CourseDirectory.db_url = {f'sqlite:///{path}?timeout=0.1'!r}")
+    with contextlib.closing(sqlite3.connect(path)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        assert "database is locked. Close" in room.run("summary", status=2)
+    path.write_text("not a database, whatever its name may say")
+    assert "file is not a database" in room.run("export", status=2)
+    path.unlink()
+    for _ in range(2):
+        assert "missing or empty" in room.run("grade", status=2)
 
 
 def test_new_points_need_a_regrade_and_new_prose_or_limits_do_not(room):

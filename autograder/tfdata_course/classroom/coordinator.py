@@ -4,6 +4,7 @@ import copy
 import hashlib
 import itertools
 import json
+import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -20,20 +21,30 @@ from tfdata_course.marking import notebook_file, rebuild, running, verdicts
 from tfdata_course.marking.kernel import Setting
 from tfdata_course.marking.verdicts import about
 
+_LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")
+
+
+def _digest(terms: object) -> str:
+    return hashlib.sha256(json.dumps(terms, default=repr).encode()).hexdigest()
+
 
 class Assignment:
     def __init__(self, course: Course, name: str) -> None:
         self.course, self.name, self.template = course, name, course.template(name)
         source = course.folder("source", name)
         paths = map(Path, find_all_files(str(source), [*course.directory.ignore, "*.ipynb"]))
-        files = {path.relative_to(source).as_posix(): path.read_bytes() for path in sorted(paths)}
+        every = {path.relative_to(source).as_posix(): path.read_bytes() for path in sorted(paths)}
+        files = {name: every[name] for name in every if not _LITTER.fullmatch(Path(name).name)}
         self._setting = Setting(
             course.settings.limits(), {}, files, None, course.settings.sandbox, (str(course.root),)
         )
         # Not prose, limits or our version: a change to those must not unsettle a term's grades.
         scored = [c for c in self.template.cells if c.cell_type == "code" or rebuild.grade_id(c)]
-        terms = [[(c.source, c.metadata.get("nbgrader", {}).get("points")) for c in scored], files]
-        self._terms = hashlib.sha256(json.dumps(terms, default=repr).encode()).hexdigest()
+        cells = [(c.source, c.metadata.get("nbgrader", {}).get("points")) for c in scored]
+        # Saving a notebook in a browser turns 2.0 into 2, and running it adds an empty cell.
+        tidy = [(text, n if n is None else float(n)) for text, n in cells if text or n is not None]
+        self._terms = _digest([tidy, files])
+        self._untidied_terms = _digest([cells, every])  # as the first release recorded them
 
     def submission(self, student: str) -> submissions.Submission:
         return submissions.read(self.course.folder("submitted", self.name, student), self.template)
@@ -47,8 +58,11 @@ class Assignment:
         return f"{hashlib.sha256(work).hexdigest()}:{self._terms}"
 
     def is_current(self, student: str, marked: NotebookNode | None) -> bool:
-        fingerprint = self.fingerprint(self.submission(student))
-        return marked is not None and about(marked)["fingerprint"] == fingerprint
+        if marked is None:
+            return False
+        work, terms = about(marked)["fingerprint"].split(":")
+        same_work = self.fingerprint(self.submission(student)).startswith(work)
+        return same_work and terms in (self._terms, self._untidied_terms)
 
     def prepare(self, student: str, seed: int | None = None) -> NotebookNode:
         """A regrade uses the recorded seed again, unless it is given another."""

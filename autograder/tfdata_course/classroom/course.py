@@ -13,6 +13,7 @@ import nbformat
 from nbformat import NotebookNode
 from nbgrader.api import Gradebook
 from nbgrader.coursedir import CourseDirectory
+from sqlalchemy.exc import DatabaseError
 from traitlets import Bool, Float, Integer
 from traitlets.config import Config, Configurable, PyFileConfigLoader
 
@@ -46,6 +47,15 @@ class KernelSettings(Configurable):
         return KernelLimits(
             self.cell_seconds, self.notebook_seconds, self.memory_mb, self.processes, self.output_mb
         )
+
+
+@contextlib.contextmanager
+def gradebook_errors() -> Iterator[None]:
+    try:
+        yield
+    except DatabaseError as error:
+        cure = " Close whatever has it open, then try again." * ("locked" in str(error.orig))
+        raise UserError(f"The gradebook cannot be used: {error.orig}.{cure}") from error
 
 
 class Course:
@@ -87,6 +97,11 @@ class Course:
         """Those with a master named after them."""
         with self.gradebook() as gradebook:
             names = sorted(assignment.name for assignment in gradebook.assignments)
+        if not names and any((self.root / self.directory.release_directory).glob("*/*.ipynb")):
+            raise UserError(
+                "The gradebook is missing or empty, though assignments have been released. "
+                "Put gradebook.db back from a backup: it alone holds the marks given by hand."
+            )
         return [name for name in names if self.notebook("source", name).is_file()]
 
     def require(self, assignment: str) -> str:

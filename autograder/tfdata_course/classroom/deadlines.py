@@ -1,5 +1,6 @@
 """Due dates and extensions. Late penalties follow at once, without a regrade."""
 
+import re
 from datetime import UTC, datetime
 
 from nbgrader.api import MissingEntry
@@ -11,6 +12,12 @@ from tfdata_course.errors import UserError
 
 def set_due(course: Course, assignment: str, when: str) -> datetime:
     """`when` is an ISO date and time; without an offset it is this machine's time."""
+    if unclear := re.fullmatch(r"\s*(\d{4}-?\d\d-?\d\d)([+-])(\d\d:\d\d)\s*", when):
+        day, sign, clock = unclear.groups()
+        raise UserError(
+            f"Is {sign}{clock} a time or an offset? Write {day}T{clock} for that time, or "
+            f"{day}T23:59:59{sign}{clock} for the day's end at that offset."
+        )
     try:
         due = datetime.fromisoformat(when if ":" in when else f"{when}T23:59:59").astimezone(UTC)
     except ValueError as error:

@@ -56,6 +56,8 @@ def _plain_mark(cell: NotebookNode, doubt: str) -> Mark:
     """A written answer, or an instructor's ordinary nbgrader test."""
     if doubt or has_role(cell, "task"):
         return Mark(grade_id(cell), None, bool(doubt), doubt)
+    if about(cell).get("elsewhere"):
+        return Mark(grade_id(cell), None, False, "Its cell is untouched; look in the added cells.")
     try:
         score, _ = utils.determine_grade(cell)
     except (KeyError, ValueError) as error:

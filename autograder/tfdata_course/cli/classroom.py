@@ -46,10 +46,10 @@ def _with_nbgrader() -> Iterator[None]:
 @contextlib.contextmanager
 def _class_here(*, writing: bool = True) -> Iterator["Course"]:
     with _with_nbgrader():
-        from tfdata_course.classroom.course import Course
+        from tfdata_course.classroom.course import Course, gradebook_errors
 
         course = Course(Path.cwd())
-        with course.exclusively() if writing else contextlib.nullcontext():
+        with gradebook_errors(), course.exclusively() if writing else contextlib.nullcontext():
             yield course
 
 
@@ -140,15 +140,19 @@ def due(
 
 @app.command()
 def extend(
+    context: typer.Context,
     assignment: Name,
     student: str,
     days: Annotated[float, Option(min=0, max=3650)] = 0,
     hours: Annotated[float, Option(min=0, max=87600)] = 0,
 ) -> None:
-    """Give one student longer. It replaces any earlier extension."""
+    """Give one student longer. It replaces any earlier extension; `--days 0` removes one."""
     with _class_here() as course:
         from tfdata_course.classroom import deadlines
 
+        sources = map(context.get_parameter_source, ("days", "hours"))
+        if all(source and source.name == "DEFAULT" for source in sources):
+            raise UserError("Say how long, with --days or --hours. --days 0 removes an extension.")
         date = deadlines.extend(course, course.require(assignment), student, days * 24 + hours)
         typer.echo(f"For {student}, {assignment} is due at {date:%Y-%m-%d %H:%M} UTC.")
 

@@ -14,6 +14,8 @@ from tfdata_course.marking.verdicts import Verdict, about
 
 CHECK_CALL = re.compile(r"""^[^#\n]*?\bcheck\(\s*["'](\w+)["']\s*,\s*(\w*)""", re.MULTILINE)
 _COURSE_CALL = re.compile(r"^course\.(check|hint|solution|progress)\(.*\)", re.MULTILINE)
+_MAGIC = re.compile(r"^([ \t]*)[!%][%A-Za-z].*", re.MULTILINE)
+_NOT_BINDING = (ast.Expr, ast.Assert, ast.Pass)
 _INSTALL = re.compile(
     r"^([ \t]*)(?:[!%].*\b(?:pip3?|conda|mamba|apt|apt-get)|pip3?)[ \t]+(?:-\S+[ \t]+)*"
     r"(?:un)?install\b(?:.*\\\n)*.*",
@@ -73,6 +75,8 @@ def rebuild(template: NotebookNode, cells: list[Cell]) -> NotebookNode:
             if source is not None:
                 cell.source = _runnable(source) if is_code else _inert(source)
             about(cell).update(student=True, doubt=doubt)
+            if source is None and not is_code and sorter.has_stray_prose(index):
+                about(cell)["elsewhere"] = True
         elif (id_ := grade_id(cell).removesuffix("-check")) in sorter.names:
             verdicts.store(cell, [Verdict(id_, float(cell.metadata.nbgrader.points))])
     for id_, name in sorter.names.items():
@@ -182,6 +186,14 @@ class _Sorter:
         parts = [self._text(n) for n in self._distinct(found, stub)]
         return "\n\n---\n\n".join(parts) or None, "" if found else "No cell holds the answer."
 
+    def has_stray_prose(self, index: int) -> bool:
+        """Whether a written answer could be in a cell that the learner added or changed."""
+        question = min(self._labelled(index - 1) + self._labelled(index), default=len(self._cells))
+        return any(
+            self._is_own(n) and (n > question or not cell.is_code or _is_all_comment(cell.source))
+            for n, cell in enumerate(self._cells)
+        )
+
     def _prose_after(self, prompt: int) -> list[int]:
         found: list[int] = []
         for start in self._labelled(prompt):
@@ -203,12 +215,21 @@ class _Sorter:
             slot = self._slot_of[n]
             if slot is not None and slot >= earliest and self._slots[slot].cell_type == "code":
                 before = min(before, slot)
-            if self._is_own(n):
-                cell = _own_cell(self._cells[n])
+            if own := self._cells[n] if self._is_own(n) else self._added_to_check(n):
+                cell = _own_cell(own)
                 cell.id = f"own-{n}"
                 cell.metadata[METADATA_KEY]["skipped"] = n in self._set_aside
                 placed.setdefault(before, []).insert(0, cell)
         return placed
+
+    def _added_to_check(self, position: int) -> Cell | None:
+        """What a learner defined or imported in a check's cell, which their answers may use."""
+        index = self._slot_of[position]
+        if index is None or position in self._taken or not has_role(self._slots[index], "grade"):
+            return None
+        given = _definitions(self._slots[index].source)
+        added = [text for text in _definitions(self._text(position)) if text not in given]
+        return Cell(True, "\n".join(added), "") if added else None
 
     def _is_own(self, position: int) -> bool:
         text, index = self._text(position), self._slot_of[position]
@@ -228,6 +249,20 @@ def _defines(cell: Cell, name: str) -> bool:
         return cell.is_code or bool(ast.parse(_runnable(cell.source)))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return False
+
+
+def _definitions(source: str) -> list[str]:
+    """The statements that bind a name, except to the result of a check."""
+    try:
+        statements = ast.parse(_MAGIC.sub(r"\1pass", source)).body
+        texts = [ast.unparse(each) for each in statements if not isinstance(each, _NOT_BINDING)]
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+    return [text for text in texts if not CHECK_CALL.search(text)]
+
+
+def _is_all_comment(source: str) -> bool:
+    return all(line.lstrip().startswith("#") for line in source.splitlines() if line.strip())
 
 
 def _runnable(source: str) -> str:
