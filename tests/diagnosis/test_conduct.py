@@ -15,10 +15,11 @@ import tensorflow as tf
 import tfdata_course as course
 from tests.diagnosis import pipelines
 from tests.diagnosis.pipelines import COUNT, SORTED, D, fed, generated, noisy, on_x, table
-from tfdata_course import diagnosis
+from tests.diagnosis.topics import FAULTY
 from tfdata_course.diagnosis import examination
+from tfdata_course.diagnosis.experiments import python_state
 from tfdata_course.diagnosis.experiments.budget import Budget
-from tfdata_course.diagnosis.experiments.rehearsal import Rehearsal
+from tfdata_course.diagnosis.experiments.copy_reader import CopyReader
 from tfdata_course.measure.internals import execution, graph
 from tfdata_course.measure.stages import Stage
 
@@ -193,9 +194,9 @@ def test_the_copy_gives_what_the_original_gives(seed):
         dataset = D.range(60).shuffle(60, seed, reshuffle_each_iteration=False)
         for step in steps[start : start + 5]:
             dataset = step(dataset)
-        rehearsal = Rehearsal([Stage(dataset)], Budget(60))
-        assert values(rehearsal.copy(Stage(dataset))) == values(dataset)
-        assert not rehearsal.effects
+        reader = CopyReader([Stage(dataset)], Budget(60))
+        assert values(reader.copy(Stage(dataset))) == values(dataset)
+        assert not reader.effects
 
 
 @pytest.mark.parametrize(
@@ -242,17 +243,11 @@ def test_rounding_in_mixup_is_not_taken_for_a_shared_draw():
 
 
 def test_the_manual_lists_exactly_the_codes_that_can_be_reported():
-    folder = Path(examination.__file__).parent
-    source = "".join(path.read_text("utf-8") for path in folder.glob("inspections/*.py"))
-    faults = {
-        fault.code: (name, fault)
-        for module in vars(diagnosis).values()
-        for name, fault in getattr(module, "__dict__", {}).items()
-        if isinstance(fault, course.Fault)
-    }
-    named = {code for code, (name, _) in faults.items() if re.search(rf"\.{name}\b", source)}
-    assert named <= set(pipelines.FAULTY)
+    inspections = examination.inspections()
+    used = [item for each in inspections for item in python_state.references(each.run).objects]
+    faults = {item.code: item for item in used if isinstance(item, course.Fault)}
+    assert set(faults) == set(FAULTY)
+    assert {code for each in inspections for code in each.hidden_by} <= set(faults)
     manual = (Path(__file__).parents[2] / "docs" / "diagnosing.md").read_text("utf-8")
     rows = re.findall(r"^\| `([a-z-]+)` \| (\w+) \|.*/(\w+)\.ipynb\) \|$", manual, re.MULTILINE)
-    listed = [faults[code][1] for code in pipelines.FAULTY]
-    assert sorted(rows) == sorted((fault.code, fault.severity, fault.chapter) for fault in listed)
+    assert sorted(rows) == sorted((f.code, f.severity, f.chapter) for f in faults.values())

@@ -3,7 +3,8 @@
 import pytest
 
 import tfdata_course as course
-from tests.diagnosis.pipelines import FAULTY, SOUND, Call
+from tests.diagnosis.pipelines import Call
+from tests.diagnosis.topics import FAULTY, SOUND
 
 
 def cases(bank):

@@ -1,1 +1,1 @@
-"""Observations in, named findings out. Checks and `diagnose` share these rules."""
+"""One module a topic: its faults, the rules that checks share, and `diagnose`'s inspections."""

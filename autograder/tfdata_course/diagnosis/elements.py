@@ -1,8 +1,23 @@
 """Faults in the shapes and values of a pipeline's elements."""
 
-from tfdata_course.diagnosis.findings import Fault
+import functools
+from typing import Any
 
-DOUBLE_BATCH = Fault(
+import numpy as np
+import tensorflow as tf
+
+from tfdata_course.diagnosis.experiments import python_state, samples
+from tfdata_course.diagnosis.findings import Fault, with_severity
+from tfdata_course.diagnosis.inspection import Findings, Subject, inspection
+from tfdata_course.measure import layout
+from tfdata_course.measure.internals import graph
+from tfdata_course.measure.stages import Stage
+
+_BLENDING_OPS = {"ResizeBilinear", "ResizeBicubic", "ResizeArea", "ScaleAndTranslate"}
+_MOST_MASK_CLASSES = 32
+
+_fault = functools.partial(Fault, chapter="05_parallel_map")
+DOUBLE_BATCH = _fault(
     "double-batch",
     "The data is batched twice.",
     why="Each element is a batch of batches, with one axis more than the model expects.",
@@ -10,37 +25,148 @@ DOUBLE_BATCH = Fault(
     remedy="Keep one `batch`. To change its size use `rebatch(n)`, or the loader's `batch_size`.",
     chapter="02_first_pipeline",
 )
-UNKNOWN_SHAPE = Fault(
+UNKNOWN_SHAPE = _fault(
     "unknown-shape",
     "A tensor's shape has been lost.",
     why="Keras cannot build layers or losses without knowing how many axes their input has.",
     look="Print `element_spec` after each stage. Where does `<unknown>` first appear?",
     remedy="State it again with `tf.ensure_shape(x, [...])`, or in the `output_signature`.",
     severity="warning",
-    chapter="05_parallel_map",
 )
-INTERPOLATED_LABELS = Fault(
+INTERPOLATED_LABELS = _fault(
     "interpolated-labels",
     "Resizing has blended class ids.",
     why="Along every edge the mask now holds values that lie between two classes.",
     look="What is the average of class 0 and class 2?",
     remedy='Resize masks with `tf.image.resize(mask, size, method="nearest")`.',
-    chapter="05_parallel_map",
 )
-PIXELS_NOT_SCALED = Fault(
+PIXELS_NOT_SCALED = _fault(
     "pixels-not-scaled",
     "Float pixels still run from 0 to 255.",
     why="Unless the model rescales them itself, such large inputs make training unstable.",
     look="What does `convert_image_dtype` do to an image that `resize` has already made float?",
     remedy="Call `convert_image_dtype` before `resize`, or divide by 255.",
     severity="warning",
-    chapter="05_parallel_map",
 )
-PIXELS_SCALED_TWICE = Fault(
+PIXELS_SCALED_TWICE = _fault(
     "pixels-scaled-twice",
     "Pixels have been scaled twice.",
     why="Every image is almost black, so the model learns slowly or not at all.",
     look="Which steps divide by 255? `convert_image_dtype` is one.",
     remedy="Keep just one of `convert_image_dtype`, `Rescaling` and `/ 255`.",
-    chapter="05_parallel_map",
 )
+
+
+def _shapes(stage: Stage) -> list[tf.TensorShape]:
+    specs = tf.nest.flatten(stage.dataset.element_spec)
+    return [spec.shape for spec in specs if hasattr(spec, "shape")]
+
+
+def _ranks(stage: Stage) -> list[int | None]:
+    return [shape.rank for shape in _shapes(stage)]
+
+
+@inspection("double batching", order=10)
+def batched_twice(subject: Subject) -> Findings:
+    outer = layout.last_batch(subject.end)
+    if outer is None or outer.name not in layout.BATCHES or not _shapes(outer):
+        return
+    given = outer.inputs[0]
+    if _ranks(subject.end)[:1] != _ranks(outer)[:1]:
+        return  # a later function folds the extra axis away
+    labelled = len(_ranks(given)) > 1
+    seen = f"Its elements have shapes {', '.join(f'`{shape}`' for shape in _shapes(outer)[:3])}"
+    if inner := layout.last_batch(given):
+        now, batched = _ranks(given), _ranks(inner)
+        if len(now) != len(batched) or (now[0] or 9) < (batched[0] or 0):
+            return  # the first batch made sequences, which were then cut up or summarised
+        if labelled and 0 in now:
+            return
+        # Sequences are made with `drop_remainder`, so that they are all of one length.
+        sequences = inner.arguments.get("drop_remainder") or outer.name == "padded_batch"
+        if sequences and not labelled and (batched[0] or 0) <= 2:
+            return
+        evidence = f"{seen}, because `{layout.call(inner)}` had already made batches."
+        certain = labelled and not sequences
+        yield outer, DOUBLE_BATCH.found(evidence, severity="error" if certain else "warning")
+    elif layout.named(layout.upstream(given), "window"):
+        return
+    elif outer.name == "batch" and labelled and layout.is_batched(given):
+        evidence = f"{seen}; its input looks batched already."
+        yield outer, DOUBLE_BATCH.found(evidence, severity="warning")
+
+
+@inspection("lost shapes", order=11)
+def lost_shapes(subject: Subject) -> Findings:
+    if None not in _ranks(subject.end):
+        return
+    first = subject.end
+    while earlier := [part for part in layout.data_inputs(first) if None in _ranks(part)]:
+        first = earlier[0]
+    lost = [str(index) for index, rank in enumerate(_ranks(subject.end), 1) if rank is None]
+    evidence = f"From here on, `element_spec` gives `<unknown>` for part {' and '.join(lost)}."
+    yield first, UNKNOWN_SHAPE.found(evidence)
+
+
+@inspection("resized masks", order=51)
+def blended_masks(subject: Subject) -> Findings:
+    for stage in subject.named("map"):
+        if not stage.ops & _BLENDING_OPS or len(_ranks(stage)) < 2:
+            continue
+        if not (given := subject.reader.head(stage.inputs[0]).elements):
+            continue
+        made = subject.reader.run(subject.reader.feed(stage, given[:1])).elements
+        results = samples.arrays(made[0]) if made else []
+        inputs = samples.arrays(given[0])
+        for output, result in list(zip(subject.flow(stage).outputs, results, strict=False))[1:]:
+            if result is None or len(output.parts) != 1 or not output.ops & _BLENDING_OPS:
+                continue
+            classes = _class_ids(inputs[min(output.parts)])
+            if classes and (after := len(np.unique(result))) > len(classes):
+                finding = INTERPOLATED_LABELS.found(
+                    f"A mask went in with {len(classes)} distinct values and came out with {after}."
+                )
+                # Between 0 and 1 a blend can pass as a soft label.
+                soft = classes in ([0, 1], [0, 255])
+                yield stage, with_severity(finding, "warning" if soft else "error")
+
+
+def _class_ids(mask: np.ndarray | None) -> list[Any]:
+    if mask is None or (mask.ndim > 2 and mask.shape[-1] in (3, 4)):
+        return []
+    values = np.unique(mask)
+    few = 2 <= len(values) <= min(_MOST_MASK_CLASSES, mask.size // 8)
+    return values.tolist() if few and (values == values.astype(int)).all() else []
+
+
+@inspection("pixel ranges", order=52)
+def pixel_range(subject: Subject) -> Findings:
+    sample = subject.epoch()
+    firsts = [next(iter(samples.arrays(element)), None) for element in sample.elements]
+    images = [
+        part
+        for part in firsts
+        if part is not None
+        and part.dtype.kind == "f"
+        and part.size
+        and part.ndim - sample.batched == 3
+        and part.shape[-1] in (1, 3)
+    ]
+    maps = subject.named("map")
+    if not images or not maps:
+        return
+    low, high = min(part.min() for part in images), max(part.max() for part in images)
+    evidence = f"The values read run from {low:.3g} to {high:.3g}."
+    scalers = [stage for stage in maps if stage.ops & {"Mul", "RealDiv"}]
+    dark = low >= 0 and 0.5 / 255 < high < 1.001 / 255
+    centred = low >= -1 and -1 + 1 / 255 < high < -1 + 2.002 / 255
+    if scalers and (dark or centred):
+        yield scalers[-1], PIXELS_SCALED_TWICE.found(evidence)
+    elif low >= 0 and 32 < high <= 255:
+        # On its own this range is no fault: many models rescale in their first layer.
+        for stage in maps:
+            names = python_state.references(graph.python_function(stage.dataset)).names
+            if "convert_image_dtype" in names and not set(scalers) & {stage, *subject.after(stage)}:
+                evidence += " `convert_image_dtype` scales only integers."
+                yield stage, PIXELS_NOT_SCALED.found(evidence)
+                return

@@ -1,68 +1,51 @@
 """Runs every inspection on someone's own pipeline, and leaves it as it was."""
 
 import contextlib
-import itertools
+import importlib
+import pkgutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import tensorflow as tf
 
+from tfdata_course import diagnosis
 from tfdata_course.diagnosis.experiments import python_state
 from tfdata_course.diagnosis.experiments.budget import Budget, NotExamined
-from tfdata_course.diagnosis.experiments.rehearsal import Rehearsal
-from tfdata_course.diagnosis.experiments.subject import Inspection, Subject
+from tfdata_course.diagnosis.experiments.copy_reader import CopyReader
 from tfdata_course.diagnosis.findings import Finding
-from tfdata_course.diagnosis.inspections import (
-    augmentation,
-    contents,
-    cost,
-    held_out,
-    order,
-    supply,
-)
+from tfdata_course.diagnosis.inspection import Inspection, Subject
 from tfdata_course.diagnosis.report import Outline, Report
 from tfdata_course.measure import layout
 from tfdata_course.measure.capture import captured_output
 from tfdata_course.measure.internals import graph
 from tfdata_course.measure.stages import SealedStage, Stage
 
-_TRAIN, _EVAL, _BOTH = (True,), (False,), (True, False)
-# Cheap ones first, in case time runs out; and a cause before the symptoms that it explains.
-_INSPECTIONS: tuple[tuple[str, tuple[bool, ...], Inspection], ...] = (
-    ("double batching", _BOTH, contents.batched_twice),
-    ("lost shapes", _BOTH, contents.lost_shapes),
-    ("cached repeats", _BOTH, cost.cached_repeats),
-    ("Python calls", _BOTH, cost.python_calls),
-    ("shards", _BOTH, held_out.shards),
-    ("generators", _BOTH, supply.generators),
-    ("zipped pairs", _BOTH, held_out.zipped_pairs),
-    ("frozen shuffles", _TRAIN, order.frozen_order),
-    ("fixed batches", _TRAIN, order.fixed_batches),
-    ("blurred epochs", _TRAIN, order.blurred_epochs),
-    ("unfinished caches", _BOTH, cost.unfinished_caches),
-    ("draws while tracing", _TRAIN, augmentation.drawn_while_tracing),
-    ("shuffle memory", _BOTH, cost.large_buffers),
-    ("cached augmentation", _TRAIN, augmentation.frozen_by_cache),
-    ("seeds", _TRAIN, augmentation.seeds),
-    ("draws shared by a batch", _TRAIN, augmentation.shared_draws),
-    ("leaks", _TRAIN, held_out.leaks),
-    ("samplers", _TRAIN, order.dry_sampler),
-    ("cache files", _BOTH, supply.cache_files),
-    ("running out of data", _TRAIN, supply.lasts),
-    ("dropped rows", _EVAL, held_out.unscored_rows),
-    ("changes between passes", _EVAL, held_out.unsteady_scores),
-    ("errors while reading", _BOTH, supply.readable),
-    ("missing shuffles", _TRAIN, order.unshuffled),
-    ("class mixing", _TRAIN, order.weak_mixing),
-    ("masks moved apart", _TRAIN, augmentation.masks_apart),
-    ("resized masks", _BOTH, contents.blended_masks),
-    ("pixel ranges", _BOTH, contents.pixel_range),
-    ("tiny functions", _BOTH, cost.tiny_calls),
-)
 _SEVERITIES = ("error", "warning", "info")
 _WRITING_OPS = ("Assign", "Rng", "Stateful", "ResourceScatter")
 _LARGEST_RESTORED = 10_000  # values in a variable: a seed or a counter, not a model
+
+
+@dataclass
+class _Result:
+    inspection: Inspection
+    subject: Subject
+    found: list[tuple[Stage, Finding]] = field(default_factory=list)
+    stopped_because: str = ""
+
+    @property
+    def about(self) -> Subject:
+        """The dataset whose stages the findings name."""
+        return (self.inspection.role == "split" and self.subject.partner) or self.subject
+
+
+def inspections() -> list[Inspection]:
+    """All that the modules of this package declare, cheapest first."""
+    names = [module.name for module in pkgutil.iter_modules(diagnosis.__path__)]
+    modules = [importlib.import_module(f"{diagnosis.__name__}.{name}") for name in names]
+    items = [item for module in modules for item in vars(module).values()]
+    return sorted((item for item in items if isinstance(item, Inspection)), key=lambda i: i.order)
 
 
 def examine(
@@ -72,34 +55,49 @@ def examine(
     steps_per_epoch: int | None,
     seconds: float,
 ) -> Report:
-    budget = Budget(seconds)
+    declared, budget = inspections(), Budget(seconds)
     ends = [_opened(given) for given in (dataset, validation) if given is not None]
-    rehearsal = Rehearsal(ends, budget)
-    subjects = [Subject(ends[0], rehearsal, training, steps_per_epoch)]
+    reader = CopyReader(ends, budget)
+    subjects = [Subject("Training" if training else "Evaluation", ends[0], reader, steps_per_epoch)]
     if validation is not None:
-        subjects.append(Subject(ends[1], rehearsal, False, is_validation=True, partner=subjects[0]))
+        subjects.append(Subject("Validation", ends[1], reader, partner=subjects[0]))
         subjects[0].partner = subjects[1]
-    missed: dict[str, dict[str, None]] = defaultdict(dict)
+    results = [_Result(i, s) for i in declared for s in subjects if i.role in s.roles]
     with captured_output(), _state_restored(ends):
-        for (topic, roles, inspection), subject in itertools.product(_INSPECTIONS, subjects):
-            try:
-                if subject.training in roles:
-                    subject.findings.extend(inspection(subject))
-            except NotExamined as reason:
-                missed[str(reason)][topic] = None
-            except Exception as error:
-                missed[f"looking inside this pipeline failed (`{error!r:.120}`)"][topic] = None
-    findings = _merged([finding for subject in subjects for finding in subject.findings])
-    outlines = [_outline(subject) for subject in subjects]
+        _run(results)
+    shown = [result for result in results if not _is_hidden(result, results)]
+    missed: dict[str, dict[str, None]] = defaultdict(dict)
+    for result in shown:
+        if result.stopped_because:
+            missed[result.stopped_because][result.inspection.name] = None
     unexamined = [f"Not checked, because {why}: {', '.join(what)}." for why, what in missed.items()]
-    unexamined += _blind_spots(subjects, outlines, budget)
-    effects = list(rehearsal.effects)
+    unexamined += [note for subject in subjects for note in _coverage_notes(subject)]
+    if not budget.cancellable:
+        unexamined.append(
+            "This TensorFlow cannot cancel a read, so the time allowed may have been overrun."
+        )
+    effects = list(reader.effects)
     if budget.left_running:
         effects.append(
             "A read could not be stopped and is still running. Restart Python to end it."
         )
-    sealed = any(stage.name == "variant" for subject in subjects for stage in subject.stages)
-    return Report(findings, unexamined, effects, outlines, not missed and not sealed)
+    complete = not missed and not any(subject.sealed for subject in subjects)
+    return Report(_merged(shown), unexamined, effects, list(map(_outline, subjects)), complete)
+
+
+def _run(results: list[_Result]) -> None:
+    for result in results:
+        try:
+            result.found.extend((s, f) for s, f in result.inspection.run(result.subject) if f)
+        except NotExamined as reason:
+            result.stopped_because = str(reason)
+        except Exception as error:
+            result.stopped_because = f"looking inside this pipeline failed (`{error!r:.120}`)"
+
+
+def _is_hidden(result: _Result, results: list[_Result]) -> bool:
+    others = [other for other in results if other is not result and other.about is result.about]
+    return any(f.code in result.inspection.hidden_by for other in others for _, f in other.found)
 
 
 def _opened(dataset: tf.data.Dataset) -> Stage:
@@ -133,38 +131,34 @@ def _state_restored(ends: Sequence[Stage]) -> Iterator[None]:
                 variable.assign(value)
 
 
-def _merged(findings: list[Finding]) -> list[Finding]:
+def _merged(results: list[_Result]) -> list[Finding]:
     """Worst first, and once only where both sides of a split have the same stage at fault."""
-    distinct: dict[tuple[str, str, str], Finding] = {}
-    for finding in findings:
-        place = (finding.stage or "").removeprefix("validation ")
-        distinct.setdefault((finding.code, place, finding.severity), finding)
+    distinct: dict[tuple[object, ...], Finding] = {}
+    for result in sorted(results, key=lambda result: result.subject.is_validation):
+        about = result.about
+        for stage, finding in result.found:
+            key = finding.code, finding.severity, about.numbers.get(stage), layout.call(stage)
+            distinct.setdefault(key, replace(finding, stage=about.place(stage)))
     return sorted(distinct.values(), key=lambda finding: _SEVERITIES.index(finding.severity))
 
 
 def _outline(subject: Subject) -> Outline:
-    name = (
-        "Validation" if subject.is_validation else "Training" if subject.training else "Evaluation"
-    )
-    sample = subject.rehearsal.already_read(subject.end)
-    return Outline(name, tuple(subject.places.values()), len(sample.rows), sample.ended)
+    sample, stages = subject.reader.already_read(subject.end), subject.numbers
+    places, calls = tuple(map(subject.place, stages)), tuple(map(layout.call, stages))
+    return Outline(subject.name, places, calls, len(sample.rows), sample.ended)
 
 
-def _blind_spots(subjects: list[Subject], outlines: list[Outline], budget: Budget) -> Iterator[str]:
-    for subject, outline in zip(subjects, outlines, strict=True):
-        data = f"the {outline.name.lower()} data"
-        if any(stage.name == "variant" for stage in subject.stages):
-            yield (
-                f"TensorFlow does not show the stages of {data}, so only its output was examined. "
-                "Faults in caches, seeds, `zip`, shards, speed and memory were not looked for."
-            )
-        if outline.examples_read and not outline.read_whole:
-            yield (
-                f"Only the first {outline.examples_read:,} examples of {data} were read, so a bad "
-                "record, a duplicate or a run of one class further on could be missed."
-            )
-        labelled = subject.rehearsal.already_read(subject.end).labels
-        if subject.training and outline.examples_read and not labelled:
-            yield "No labels were recognised, so the mix of classes was not checked."
-    if not budget.cancellable:
-        yield "This TensorFlow cannot cancel a read, so the time allowed may have been overrun."
+def _coverage_notes(subject: Subject) -> Iterator[str]:
+    data, sample = f"the {subject.name.lower()} data", subject.reader.already_read(subject.end)
+    if subject.sealed:
+        yield (
+            f"TensorFlow does not show the stages of {data}, so only its output was examined. "
+            "Faults in caches, seeds, `zip`, shards, speed and memory were not looked for."
+        )
+    if sample.rows and not sample.ended:
+        yield (
+            f"Only the first {len(sample.rows):,} examples of {data} were read, so a bad "
+            "record, a duplicate or a run of one class further on could be missed."
+        )
+    if subject.training and sample.rows and not sample.labels:
+        yield "No labels were recognised, so the mix of classes was not checked."

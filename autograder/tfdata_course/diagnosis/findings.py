@@ -1,6 +1,6 @@
 """A kind of fault, and one sighting of it. Text may hold `code` in backticks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Severity = Literal["error", "warning", "info"]
@@ -44,3 +44,7 @@ class Finding:
 
     def __repr__(self) -> str:
         return f"<{self.severity} {self.code}: {self.message}>"
+
+
+def with_severity(finding: Finding | None, severity: Severity) -> Finding | None:
+    return finding and replace(finding, severity=severity)

@@ -1,68 +1,79 @@
-"""Rules about augmentation that should be random and is not."""
+"""Augmentation that is less random than it looks."""
 
+import functools
+import itertools
+import pickle
+from collections import Counter
 from collections.abc import Collection, Hashable
+from typing import Any
 
-from tfdata_course.diagnosis.findings import Fault, Finding
+import numpy as np
+import tensorflow as tf
 
-_CHAPTER = "06_caching"
+from tfdata_course.diagnosis.experiments import python_state, samples
+from tfdata_course.diagnosis.experiments.budget import NotExamined
+from tfdata_course.diagnosis.experiments.copy_reader import SHORT_ROWS
+from tfdata_course.diagnosis.findings import Fault, Finding, Severity
+from tfdata_course.diagnosis.inspection import Findings, Subject, inspection
+from tfdata_course.measure import layout
+from tfdata_course.measure.internals import graph
+from tfdata_course.measure.stages import Stage
 
-CACHE_AFTER_RANDOM = Fault(
+_RETRACES = 10
+_TRIALS = 24
+_GENERATOR_MAKERS = ("default_rng", "RandomState", "Random", "SystemRandom")
+
+_fault = functools.partial(Fault, chapter="06_caching")
+CACHE_AFTER_RANDOM = _fault(
     "cache-after-random",
     "The augmentation is frozen.",
     why="The model sees one fixed variant of each example, so it can memorise them all the same.",
     look="Once the cache is full, which of your stages still run?",
     remedy="Augment downstream of the cache: `ds.map(decode).cache().map(augment)`.",
-    chapter=_CHAPTER,
 )
-TRACE_TIME_RANDOM = Fault(
+TRACE_TIME_RANDOM = _fault(
     "trace-time-random",
     "One random draw serves every example.",
     why="A change that is the same for all the data is not augmentation, only a shift.",
     look="How many times does the Python body of a mapped function run?",
     remedy="Draw with `tf.random` inside the mapped function, not with NumPy or `random`.",
-    chapter=_CHAPTER,
 )
-CONSTANT_STATELESS_SEED = Fault(
+CONSTANT_STATELESS_SEED = _fault(
     "constant-stateless-seed",
     "Every example gets the same draw.",
     why="A stateless op is a pure function of its seed, so one seed means one outcome.",
     look="What differs between two calls of your stateless op?",
     remedy="Zip in `tf.data.Dataset.random(rerandomize_each_iteration=True).batch(2)` as seeds.",
-    chapter=_CHAPTER,
 )
-RANDOM_REPEATS_EACH_EPOCH = Fault(
+RANDOM_REPEATS_EACH_EPOCH = _fault(
     "random-repeats-each-epoch",
     "The random draws repeat in every epoch.",
     why="The model sees one fixed variant of each example, so it can memorise them all the same.",
     look="Where do your random numbers come from, and does that source start over each epoch?",
     remedy="Seed stateless ops from `Dataset.random(seed, rerandomize_each_iteration=True)`.",
-    chapter=_CHAPTER,
 )
-ONE_DRAW_PER_BATCH = Fault(
+ONE_DRAW_PER_BATCH = _fault(
     "one-draw-per-batch",
     "A whole batch shares one random draw.",
     why="Every example in a step is changed in the same way, so the model sees less variety.",
     look="What is one element at the point where you draw, and how many numbers do you draw?",
     remedy="Augment before `batch`, or draw one value for each row: shape `[tf.shape(x)[0], ...]`.",
     severity="warning",
-    chapter=_CHAPTER,
 )
-CORRELATED_AUGMENTATIONS = Fault(
+CORRELATED_AUGMENTATIONS = _fault(
     "correlated-augmentations",
     "Two augmentations share one seed.",
     why="They draw the same number, so most combinations of the two never occur.",
     look="What does a stateless op return when it is given a seed that another has had?",
     remedy="Give each op its own seed: `first, second = tf.unstack(tf.random.split(seed, 2))`.",
     severity="warning",
-    chapter=_CHAPTER,
 )
-IMAGE_MASK_DESYNC = Fault(
+IMAGE_MASK_DESYNC = _fault(
     "image-mask-desync",
     "An image and its mask are moved separately.",
     why="The labels no longer lie on the pixels that they describe.",
     look="How many coins are tossed for one pair?",
     remedy="Give both the same stateless seed, or stack them, transform once and split again.",
-    chapter=_CHAPTER,
 )
 
 
@@ -77,3 +88,257 @@ def variants_replayed(
         f"{replayed:,} of {len(set(second)):,} augmented examples were exact copies from the epoch "
         "before."
     )
+
+
+def _augmenters(subject: Subject) -> list[Stage]:
+    """Random stages, less those that make up data from a count, as a toy source does."""
+
+    def synthesises(stage: Stage) -> bool:
+        counted = all(part.name in ("range", "random") for part in stage.walk() if not part.inputs)
+        first = not any(part.ops for part in stage.inputs[0].walk())
+        return counted and first and not any(op.startswith("Gather") for op in stage.ops)
+
+    return [stage for stage in subject.maybe_random if not synthesises(stage)]
+
+
+def _maps(subject: Subject) -> list[Stage]:
+    return layout.named(_augmenters(subject), "map")
+
+
+@inspection("cached augmentation", order=32, role="train")
+def frozen_by_cache(subject: Subject) -> Findings:
+    for stage in _augmenters(subject):
+        if stage in subject.live:
+            continue
+        cache = next(filter(layout.freezes, subject.after(stage)))
+        variation = subject.variation(stage)
+        changed = variation.between_passes or (stage.name == "map" and variation.within_a_pass)
+        if changed:
+            seen = f"gave another result in {changed:,} of {len(variation.first):,} repeated calls"
+        elif stage.name == "map" and subject.flow(stage).seed_parts:
+            seen = "draws random numbers from a seed that comes with each example"
+        else:
+            continue
+        evidence = (
+            f"`{layout.call(stage)}` {seen}, but it does not run again once the cache is full."
+        )
+        # Several stored variants of each example can be a deliberate trade.
+        several = any(map(layout.repeats, layout.upstream(stage)))
+        yield cache, CACHE_AFTER_RANDOM.found(evidence, severity="warning" if several else "error")
+
+
+@inspection("draws while tracing", order=30, role="train")
+def drawn_while_tracing(subject: Subject) -> Findings:
+    for stage in subject.named("map"):
+        references = python_state.references(graph.python_function(stage.dataset))
+        if references.use_python_randomness and not layout.is_built_in(stage):
+            yield stage, subject.reader.budget.run(functools.partial(_retrace, stage, references))
+
+
+def _retrace(stage: Stage, references: python_state.References) -> Finding | None:
+    """Traces the function again, to see whether Python's random numbers end up in its graph."""
+    function = graph.python_function(stage.dataset)
+    function = getattr(function, "python_function", function)
+
+    def traced() -> list[Any]:
+        try:
+            nodes = graph.stage_nodes(stage.inputs[0].dataset.map(function))
+        except Exception as error:
+            raise NotExamined(f"`{layout.call(stage)}` could not be traced again") from error
+        constants = [node.attr["value"].SerializeToString() for node in nodes if node.op == "Const"]
+        return [sorted(node.op for node in nodes), sorted(constants)]
+
+    def states() -> bytes:
+        return pickle.dumps([s for _, s in python_state.random_states(references.generators)])
+
+    before, first = states(), traced()
+    drew = states() != before
+    if not drew and references.names.isdisjoint(_GENERATOR_MAKERS):
+        return None
+    for attempt in range(2, 2 + (_RETRACES if drew else 1)):
+        if traced() != first:
+            return TRACE_TIME_RANDOM.found(
+                f"Trace {attempt} of the function differed from trace 1: it draws from NumPy "
+                "or `random` once, while it is traced, and that value is kept for ever."
+            )
+    if drew and not any("Random" in op for op in stage.ops):
+        evidence = "The function drew from NumPy or `random` while it was being traced."
+        return TRACE_TIME_RANDOM.found(evidence, severity="warning")
+    return None
+
+
+@inspection("seeds", order=33, role="train")
+def seeds(subject: Subject) -> Findings:
+    for stage in _maps(subject):
+        flow = subject.flow(stage)
+        if constant := [draw for draw in flow.draws if draw.constant]:
+            evidence = f"The seed of its `{constant[0].op}` op is a constant."
+            variation = subject.variation(stage)
+            steady = not variation.between_passes and not variation.within_a_pass
+            if steady:
+                evidence += f" {len(variation.first):,} calls never changed an example's result."
+            severity: Severity = "error" if steady else "warning"
+            yield stage, CONSTANT_STATELESS_SEED.found(evidence, severity=severity)
+        elif flow.seed_parts and _one_seed_arrives(subject, stage):
+            evidence = "The seed that comes with the examples was the same in all that were read."
+            yield stage, CONSTANT_STATELESS_SEED.found(evidence)
+        elif stage in subject.live:
+            yield stage, _replayed(subject, stage)
+        for output in flow.outputs:
+            uses = Counter(draw.seed for draw in output.draws if not draw.conditional)
+            if (most := max(uses.values(), default=0)) > 1 and not constant:
+                evidence = f"{most} random ops that change the same tensor are given one seed."
+                yield stage, CORRELATED_AUGMENTATIONS.found(evidence)
+                break
+
+
+def _one_seed_arrives(subject: Subject, stage: Stage) -> bool:
+    sample = subject.reader.read(stage.inputs[0], rows=SHORT_ROWS)
+    parts = subject.flow(stage).seed_parts
+    distinct = {tuple(row[part] for part in parts) for row in sample.rows}
+    return len(sample) >= 8 and len(distinct) == 1 and len(set(sample.rows)) > 1
+
+
+def _replayed(subject: Subject, stage: Stage) -> Finding | None:
+    reader, source = subject.reader, stage.inputs[0]
+    variation, fault = subject.variation(stage), RANDOM_REPEATS_EACH_EPOCH
+    if variation.between_passes or any(map(layout.repeats, layout.live(source))):
+        return None
+    if not variation.within_a_pass and not subject.flow(stage).seed_parts:
+        return None
+    first, second = (reader.read(source, turn, SHORT_ROWS) for turn in (0, 1))
+    count = min(len(first.rows), len(second.rows))
+    if not variation.within_a_pass:
+        # A stateless function replays whenever an example comes with the same seed again.
+        same = first.rows[:count] == second.rows[:count] or set(first.rows) == set(second.rows)
+        evidence = f"In two passes, all {count:,} examples read came with the same seed."
+        return fault.found(evidence) if same and count else None
+    unseen = any(map(layout.may_reorder_unseen, layout.live(source)))
+    if layout.is_reshuffled(source) or (unseen and first.rows != second.rows):
+        return None
+    if any(map(layout.repeats, subject.after(stage))):
+        given = reader.head(source).elements
+        rows = reader.run(reader.feed(stage, given, 4).repeat(2)).rows
+        if rows[: len(rows) // 2] != rows[len(rows) // 2 :]:
+            return None
+    finding = variants_replayed(variation.first.rows, variation.second.rows, fault)
+    return finding and fault.found(
+        f"{finding.evidence} A seeded op starts over with each new iterator, whether the seed is "
+        "its own or comes from `tf.random.set_seed`."
+    )
+
+
+@inspection("draws shared by a batch", order=34, role="train")
+def shared_draws(subject: Subject) -> Findings:
+    for stage in _maps(subject):
+        regrouped = layout.named(subject.after(stage), "unbatch", *layout.BATCHES)
+        if not layout.is_batched(stage.inputs[0]) or (regrouped and regrouped[0].name != "unbatch"):
+            continue
+        given = subject.reader.head(stage.inputs[0])
+        if not len(given) or (size := given.sizes[0]) < 2:
+            continue
+        if subject.flow(stage).seed_parts:
+            given = subject.reader.read(stage.inputs[0], rows=8 * size)
+        first = tf.nest.flatten(given.elements[0])
+        copies = {
+            index: tf.gather(part, [0] * size)
+            for index, part in enumerate(first)
+            if index not in subject.flow(stage).seed_parts
+            and isinstance(part, tf.Tensor | tf.RaggedTensor)
+            and part.shape[:1] == [size]
+        }
+        full = [item for item, n in zip(given.elements, given.sizes, strict=False) if n == size]
+        fed = _feed_with_parts(subject, stage, full, copies)
+        tops: list[Any] = []
+        result = subject.reader.run(fed, True, functools.partial(_keep_top_row, tops))
+        batches = [Counter(batch) for batch in result.grouped(result.rows)]
+        if len(batches) < 4 or not _really_differ(tops):
+            continue
+        within = np.mean([_agreement(batch, batch, itself=True) for batch in batches])
+        across = np.mean([_agreement(*pair) for pair in itertools.combinations(batches, 2)])
+        if (within == 1 and across < 1) or (within > 0.2 and across < within / 8):
+            finding = ONE_DRAW_PER_BATCH.found(
+                f"Given batches of {size} copies of one example, two results from one batch were "
+                f"identical {within:.0%} of the time, and two from different batches {across:.0%}."
+            )
+            yield stage, finding
+
+
+def _agreement(left: Counter, right: Counter, itself: bool = False) -> float:
+    """The chance that a row from each batch, or two rows of one, are equal."""
+    equal = sum(count * (right[row] - itself) for row, count in left.items())
+    return equal / max(left.total() * (right.total() - itself), 1)
+
+
+def _keep_top_row(tops: list[Any], batch: Any) -> None:
+    parts = samples.arrays(batch)
+    tops.append([None if part is None else np.atleast_1d(part)[:1].copy() for part in parts])
+
+
+def _really_differ(results: list[Any]) -> bool:
+    """Mixing copies of one example changes only the rounding, and a batch must have one shape."""
+    first, *rest = results
+    pairs = [pair for other in rest for pair in zip(first, other, strict=True)]
+    numeric = [(a, b) for a, b in pairs if a is not None and b is not None]
+    if any(a.shape != b.shape for a, b in numeric):
+        return False
+    rounding = [np.allclose(a, b, 1e-4, 1e-5) and not np.array_equal(a, b) for a, b in numeric]
+    return not any(rounding)
+
+
+def _feed_with_parts(subject: Subject, stage: Stage, given: list, parts: dict[int, Any]) -> Any:
+    """What `stage` makes of the elements `given`, with `parts` in place of their own."""
+    flats = [[parts.get(n, part) for n, part in enumerate(tf.nest.flatten(e))] for e in given]
+    changed = [tf.nest.pack_sequence_as(given[0], flat) for flat in flats]
+    return subject.reader.feed(stage, changed, _TRIALS // len(given))
+
+
+@inspection("masks moved apart", order=50, role="train")
+def desynced_masks(subject: Subject) -> Findings:
+    """Paints the same pattern on an image and its mask, and sees whether they still match."""
+    for stage in _maps(subject):
+        given = subject.reader.head(stage.inputs[0]).elements
+        batched = layout.is_batched(stage.inputs[0])
+        if not given or not (pair := _picture_pair(given[0], batched)):
+            continue
+        if not any(len(np.unique(picture)) <= 32 for picture in pair.values()):
+            continue
+        painted = {index: _chequered(picture, batched) for index, picture in pair.items()}
+        fed = _feed_with_parts(subject, stage, given, painted)
+        matches: list[float] = []
+        subject.reader.run(fed, each=lambda out: matches.extend(_match(out, batched)))  # noqa: B023
+        apart = sum(match < 0 for match in matches)
+        if apart >= 2 and max(matches) > 0.8:
+            evidence = (
+                f"With one pattern painted on both, {apart} of {len(matches)} results disagreed."
+            )
+            # With one draw only, the image may have had its colours inverted.
+            moved = any("Reverse" in op or "Transform" in op for op in stage.ops)
+            yield stage, IMAGE_MASK_DESYNC.found(evidence, severity="error" if moved else "warning")
+
+
+def _picture_pair(element: Any, batched: bool) -> dict[int, np.ndarray]:
+    """The two parts that have a height and a width in common, by position; or none."""
+    pictures = {
+        index: part
+        for index, part in enumerate(samples.arrays(element))
+        if part is not None and part.ndim - batched in (2, 3) and min(part.shape[batched:][:2]) >= 4
+    }
+    sizes = {part.shape[: 2 + batched] for part in pictures.values()}
+    coloured = any(part.ndim - batched == 3 for part in pictures.values())
+    return pictures if len(pictures) == 2 and len(sizes) == 1 and coloured else {}
+
+
+def _chequered(picture: np.ndarray, batched: bool) -> np.ndarray:
+    """Two light quarters and two dark, which any flip or quarter turn exchanges."""
+    height, width = picture.shape[batched:][:2]
+    light = (np.arange(height)[:, None] < height // 2) == (np.arange(width) < width // 2)
+    light = light[..., None] if picture.ndim - batched == 3 else light
+    return (np.broadcast_to(light, picture.shape) * max(picture.max(), 1)).astype(picture.dtype)
+
+
+def _match(element: Any, batched: bool) -> list[float]:
+    """The correlation of the first image with its mask, if both are there and neither is flat."""
+    planes = [part[0] if batched else part for part in _picture_pair(element, batched).values()]
+    flat = [np.atleast_3d(plane)[..., -1].astype(float).ravel() for plane in planes]
+    return [np.corrcoef(np.stack(flat))[0, 1]] if flat and all(map(np.ptp, flat)) else []

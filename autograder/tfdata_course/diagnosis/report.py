@@ -11,6 +11,7 @@ class Outline:
 
     name: str  # "Training", "Evaluation" or "Validation"
     stages: tuple[str, ...]  # as findings name them, sources first
+    calls: tuple[str, ...]  # the same stages, much as they were written
     examples_read: int
     read_whole: bool
 

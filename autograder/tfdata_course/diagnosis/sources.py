@@ -1,24 +1,40 @@
-"""Faults in where a pipeline's data comes from, and how long it lasts."""
+"""Whether the data arrives at all, is up to date, and lasts."""
 
-from tfdata_course.diagnosis.findings import Fault
+import contextlib
+import functools
+import inspect
+import math
+from collections import Counter
+from collections.abc import Callable
 
-EXHAUSTED_GENERATOR = Fault(
+import numpy as np
+import tensorflow as tf
+
+from tfdata_course.diagnosis.experiments import python_state, samples
+from tfdata_course.diagnosis.experiments.budget import NotExamined
+from tfdata_course.diagnosis.experiments.samples import Sample, count_differing
+from tfdata_course.diagnosis.findings import Fault, Severity
+from tfdata_course.diagnosis.inspection import Findings, Subject, inspection
+from tfdata_course.measure import layout
+from tfdata_course.measure.internals import graph
+from tfdata_course.measure.stages import Stage
+
+_fault = functools.partial(Fault, chapter="02_first_pipeline")
+EXHAUSTED_GENERATOR = _fault(
     "exhausted-generator",
     "The generator works only once.",
     why="A generator object cannot be rewound, so every epoch after the first is empty.",
     look="Does each epoch get a new generator, or the same one again?",
     remedy="Pass the generator function itself: `from_generator(rows)`, not `lambda: made_rows`.",
-    chapter="02_first_pipeline",
 )
-ALIASED_GENERATOR_BUFFER = Fault(
+ALIASED_GENERATOR_BUFFER = _fault(
     "aliased-generator-buffer",
     "The generator overwrites what it has already yielded.",
     why="TensorFlow may keep the array without copying it, so queued examples become later ones.",
     look="How many arrays does your generator create?",
     remedy="Yield `buffer.copy()`, or make a new array for each example.",
-    chapter="02_first_pipeline",
 )
-RAN_OUT_OF_DATA = Fault(
+RAN_OUT_OF_DATA = _fault(
     "ran-out-of-data",
     "The data runs out before training does.",
     why="With `steps_per_epoch`, `fit` reads on from where it stopped, so epochs are cut short.",
@@ -26,31 +42,28 @@ RAN_OUT_OF_DATA = Fault(
     remedy="Add `repeat()` after `shuffle`, or leave out `steps_per_epoch`.",
     chapter="09_training",
 )
-DISCARDED_TRANSFORMATION = Fault(
+DISCARDED_TRANSFORMATION = _fault(
     "discarded-transformation",
     "A transformation's result is thrown away.",
     why="A dataset never changes, so a stage that is not kept is not part of the pipeline.",
     look="What happens to the dataset that each method returns?",
     remedy="Keep the result: `ds = ds.map(f)`.",
-    chapter="02_first_pipeline",
 )
-EMPTY_DATASET = Fault(
+EMPTY_DATASET = _fault(
     "empty-dataset",
     "The dataset is empty.",
     why="There is nothing to train on or to score.",
     look="Which is the first stage that gives nothing?",
     remedy="Check that stage's condition or count; `drop_remainder` drops a lone short batch too.",
-    chapter="02_first_pipeline",
 )
-PIPELINE_RAISES = Fault(
+PIPELINE_RAISES = _fault(
     "pipeline-raises",
     "Reading the dataset raises an error.",
     why="Training would stop at the same element.",
     look="Which is the first stage that cannot be read?",
     remedy="Mend that stage or its input. `ignore_errors()` skips records that are beyond repair.",
-    chapter="02_first_pipeline",
 )
-STALE_FILE_CACHE = Fault(
+STALE_FILE_CACHE = _fault(
     "stale-file-cache",
     "A cache file is serving old data.",
     why="Once the file exists, nothing upstream of it runs, whatever has changed there.",
@@ -58,3 +71,139 @@ STALE_FILE_CACHE = Fault(
     remedy="Put a version of the data and preprocessing in the cache's name, or delete its files.",
     chapter="06_caching",
 )
+
+
+@inspection("generators", order=20)
+def generators(subject: Subject) -> Findings:
+    for stage in filter(layout.is_generator, subject.stages):
+        subject.reader.copy(stage)
+        if not (passes := subject.reader.generators.get(stage)):
+            continue
+        first, second, overwritten = passes
+        if overwritten:
+            evidence = f"{overwritten:,} examples changed after they had been read."
+            yield stage, ALIASED_GENERATOR_BUFFER.found(evidence)
+        if stage not in subject.live:
+            continue
+        function = graph.generator_function(stage.dataset)
+        shared = any(map(inspect.isgenerator, python_state.references(function).objects))
+        if second.is_empty and (len(first) or shared):
+            evidence = f"The first pass gave {len(first):,} elements and the second gave none."
+            yield stage, EXHAUSTED_GENERATOR.found(evidence)
+        elif shared and not first.ended and second.rows != first.rows[: len(second.rows)]:
+            evidence = (
+                "A second pass carried on with the same generator object. That is harmless only "
+                f"if it never ends; it lasted for the {len(first):,} elements read."
+            )
+            yield stage, EXHAUSTED_GENERATOR.found(evidence, severity="warning")
+    if subject.end.name == "variant" and len(subject.epoch()) and subject.epoch(1).is_empty:
+        evidence = "The first pass gave elements and the second gave none."
+        yield subject.end, EXHAUSTED_GENERATOR.found(evidence)
+
+
+@inspection("errors while reading", order=46, hidden_by=("double-batch", "stale-file-cache"))
+def raises(subject: Subject) -> Findings:
+    if (sample := subject.epoch()).error:
+        stage = _first_at_fault(subject, lambda read: bool(read.error))
+        message = " ".join(sample.error.split())[:300].replace("`", "'")
+        yield stage, PIPELINE_RAISES.found(f"After {len(sample):,} elements: `{message}`")
+
+
+@inspection("errors while reading", order=46, hidden_by=("exhausted-generator",))
+def gives_nothing(subject: Subject) -> Findings:
+    if subject.epoch().is_empty:
+        stage = _first_at_fault(subject, lambda read: read.is_empty)
+        if not subject.reader.skips_repeat(stage) and not subject.reader.shrunk(stage):
+            yield stage, EMPTY_DATASET.found("This is the first stage that gives no element.")
+
+
+def _first_at_fault(subject: Subject, shows_it: Callable[[Sample], bool]) -> Stage:
+    stage, read = subject.end, subject.reader.read
+    # The fault is certain, even if there is no time to find its start.
+    with contextlib.suppress(NotExamined):
+        while earlier := [part for part in layout.data_inputs(stage) if shows_it(read(part))]:
+            stage = earlier[0]
+    return stage
+
+
+@inspection("running out of data", order=43, role="train")
+def lasts(subject: Subject) -> Findings:
+    """Keras starts a dataset again only if it knows the length and an epoch ends exactly there."""
+    steps, end = subject.steps_per_epoch, subject.end
+    if steps is None or end.length == math.inf or subject.reader.skips_repeat(end):
+        return
+    count = subject.reader.count(end)
+    if not count.exact:
+        raise NotExamined(f"only the first {count.value:,} batches could be counted")
+    epochs, spare = divmod(int(count.value), steps)
+    if epochs and not spare and end.length is not None:
+        return
+    evidence = (
+        f"There are {count.value:,} batches, so with `steps_per_epoch={steps}` "
+        f"epoch {epochs + 1:,} gets {spare:,}."
+    )
+    planned = epochs and any(map(layout.repeats, subject.stages))  # as in `repeat(epochs)`
+    severity: Severity = "info" if planned else "error" if epochs < 3 else "warning"
+    yield layout.last_batch(end) or end, RAN_OUT_OF_DATA.found(evidence, severity=severity)
+
+
+@inspection("cache files", order=42)
+def cache_files(subject: Subject) -> Findings:
+    for cache in subject.named("cache"):
+        if layout.is_cache_on_file(cache):
+            if evidence := _staleness(subject, cache):
+                yield cache, STALE_FILE_CACHE.found(evidence)
+        elif (prefix := layout.cache_prefix(cache)) and tf.io.gfile.exists(f"{prefix}_0.lockfile"):
+            evidence = (
+                "It will while the cache's `.lockfile` is there: either another iterator is "
+                "writing this cache, or one was killed and the file must be deleted."
+            )
+            yield cache, PIPELINE_RAISES.found(evidence, severity="warning")
+
+
+def _staleness(subject: Subject, cache: Stage) -> str:
+    reader, source = subject.reader, cache.inputs[0]
+    stored, fresh = reader.read(cache), reader.read(source)
+    if fresh.error or not len(fresh):
+        raise NotExamined("the stages before the cache can no longer be read")
+    if stored.error:
+        return "What the file holds does not have the types and shapes of the cache's input."
+    before = layout.upstream(source)
+    shuffles = list(filter(layout.shuffles, before))
+    chosen = any(layout.named(layout.downstream(s, source), *layout.CUTS) for s in shuffles)
+    again = reader.read(source, 1)
+    whole = stored.ended and fresh.ended and again.ended
+    if whole and len(stored.rows) != len(fresh.rows) == len(again.rows) and not chosen:
+        return (
+            f"The file holds {len(stored.rows):,} examples; its input now has {len(fresh.rows):,}."
+        )
+    reordered = shuffles or any(
+        stage.name == "interleave" or layout.may_reorder_unseen(stage) for stage in before
+    )
+    if not reordered and fresh.rows[:8] == again.rows[:8]:
+        count = min(len(stored.rows), len(fresh.rows), len(again.rows))
+        differing = count_differing(stored.rows[:count], fresh.rows)
+        steady = fresh.rows[:count] == again.rows[:count]
+    else:
+        count = len(stored.rows)
+        differing = (Counter(stored.rows) - Counter(fresh.rows)).total()
+        dropped = shuffles and any(stage.arguments.get("drop_remainder") for stage in before)
+        steady = whole and Counter(fresh.rows) == Counter(again.rows) and not (chosen or dropped)
+    maps = [stage for stage in layout.named(subject.maybe_random, "map") if stage in before]
+    if not steady or any(subject.variation(stage).within_a_pass for stage in maps):
+        raise NotExamined("the cache's input is random, or is shuffled and too long to compare")
+    if not differing or _only_rounding(stored, fresh):
+        return ""
+    return f"{differing:,} of {count:,} examples in the file differ from what its input gives now."
+
+
+def _only_rounding(stored: Sample, fresh: Sample) -> bool:
+    """The first elements differ, but by no more than another processor's arithmetic would."""
+    pairs = [
+        (a, b)
+        for both in zip(stored.elements, fresh.elements, strict=False)
+        for a, b in zip(*map(samples.arrays, both), strict=True)
+        if a is not None and b is not None
+    ]
+    close = all(a.shape == b.shape and np.allclose(a, b, 1e-5, 1e-6, True) for a, b in pairs)
+    return close and not all(np.array_equal(a, b, equal_nan=True) for a, b in pairs)

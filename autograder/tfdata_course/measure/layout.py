@@ -15,9 +15,9 @@ CACHES = frozenset({"cache", "snapshot"})
 CUTS = frozenset({"take", "skip", "shard"})
 FILTERS = frozenset({"filter", "take_while", "ignore_errors", "unique"})
 # These change when or where an element arrives, and nothing else.
-CARRIERS = frozenset({"prefetch", "copy_to_device", "assert_cardinality"})
+PASS_THROUGH = frozenset({"prefetch", "copy_to_device", "assert_cardinality"})
 ONE_FOR_ONE = (
-    CARRIERS | CACHES | {"map", "shuffle", "with_options", "restructured", "dense_to_ragged"}
+    PASS_THROUGH | CACHES | {"map", "shuffle", "with_options", "restructured", "dense_to_ragged"}
 )
 _COUNT_SPEC = tf.TensorSpec([], tf.int64)
 _LIBRARIES = ("tensorflow", "tensorflow_datasets", "keras", "tf_keras")
@@ -99,7 +99,7 @@ def named(stages: list[Stage], *names: str) -> list[Stage]:
     return [stage for stage in stages if stage.name in names]
 
 
-def spine(stage: Stage) -> list[Stage]:
+def chain(stage: Stage) -> list[Stage]:
     """From `stage` back to its origin, the last stage at which an example is made or merged.
 
     In between, examples are only changed one for one, moved, dropped, and batched once.
@@ -114,28 +114,39 @@ def spine(stage: Stage) -> list[Stage]:
     return stages
 
 
-def spines(stage: Stage) -> Iterator[list[Stage]]:
-    """The spine, then that of what its origin reads (file names, say), and so on."""
+def chains(stage: Stage) -> Iterator[list[Stage]]:
+    """The chain, then that of what its origin reads (file names, say), and so on."""
     while True:
-        yield (stages := spine(stage))
+        yield (stages := chain(stage))
         if len(inputs := data_inputs(stages[-1])) != 1:
             return
         stage = inputs[0]
 
 
+def lineage(stage: Stage) -> list[Stage]:
+    """All of `chains`, end to end."""
+    return [part for stages in chains(stage) for part in stages]
+
+
 def last_batch(stage: Stage) -> Stage | None:
     """The stage that makes the batches which `stage` gives, if one can be seen."""
-    stages = spine(stage)
+    stages = chain(stage)
     origin = stages[-1]
     buckets = origin.name == "group_by_window" and any("Batch" in op for op in origin.ops)
     regroups = [origin] if buckets or origin.name == "rebatch" else []
     return next(iter(named(stages, *BATCHES) + regroups), None)
 
 
+def batch_size(stage: Stage) -> int:
+    """The examples in each element of `stage`; 1 if no stage says so."""
+    batch = last_batch(stage)
+    return batch.arguments.get("batch_size", 1) if batch else 1
+
+
 def is_batched(stage: Stage) -> bool:
     if last_batch(stage):
         return True
-    origin = spine(stage)[-1]
+    origin = chain(stage)[-1]
     if origin.name in ("zip", "concatenate", "directed_interleave"):
         return all(map(is_batched, data_inputs(origin)))
     return origin.name != "unbatch" and looks_batched(stage.dataset.element_spec)
@@ -171,9 +182,14 @@ def shuffles(stage: Stage) -> bool:
     return stage.arguments["buffer_size"] != 1 and stage.inputs[0].length != 1
 
 
-def deals_again(stage: Stage) -> bool:
+def reshuffles(stage: Stage) -> bool:
     """Whether this is a `shuffle` that gives a new order on every pass."""
     return shuffles(stage) and stage.arguments.get("reshuffle_each_iteration", True)
+
+
+def is_reshuffled(stage: Stage) -> bool:
+    """Whether a `shuffle` at or before `stage` still gives a new order once the caches are full."""
+    return any(map(reshuffles, live(stage)))
 
 
 def repeats(stage: Stage) -> bool:
@@ -187,7 +203,7 @@ def may_reorder_unseen(stage: Stage) -> bool:
     hidden = stage.name in ("variant", "directed_interleave", "shuffle_and_repeat", "load")
     draws = any("Random" in op for op in stage.ops) or stage.runs_python
     picks = draws and (
-        any("Gather" in op for op in stage.ops) or spine(stage)[-1].name in ("range", "random")
+        any("Gather" in op for op in stage.ops) or chain(stage)[-1].name in ("range", "random")
     )
     return bool(hidden or picks or any(re.search("Shuffle|Generator", op) for op in stage.ops))
 

@@ -57,7 +57,7 @@ class Budget:
         dataset: tf.data.Dataset,
         sample: Sample,
         enough: Callable[[Sample], bool],
-        each: Callable[[Any], None] = lambda element: None,
+        each: Callable[[Any], None] | None = None,
     ) -> Sample:
         """Fill `sample` from one pass, until it ends, fails, is `enough` or has had its share."""
         share = min(self.seconds * _READ_SHARE, self.left() * _STALL_SHARE / 2)
@@ -67,7 +67,8 @@ class Budget:
             try:
                 for element in self._elements(dataset):
                     sample.add(element)
-                    each(element)
+                    if each:
+                        each(element)
                     started = started or time.monotonic()
                     sample.seconds = time.monotonic() - started
                     if enough(sample) or sample.seconds > share:

@@ -1,7 +1,7 @@
 """What is kept of the elements that were read: a few whole, and a fingerprint of every row."""
 
 import itertools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,6 +41,10 @@ class Sample:
         self.labels += labels_in(element, count is not None)
 
     @property
+    def is_empty(self) -> bool:
+        return self.ended and not len(self)
+
+    @property
     def element_bytes(self) -> float:
         return self.total_bytes / max(len(self), 1)
 
@@ -49,6 +53,15 @@ class Sample:
         sizes = self.sizes if self.batched else [_GROUP] * -(-len(values) // _GROUP)
         edges = [0, *itertools.accumulate(sizes)]
         return [values[start:stop] for start, stop in itertools.pairwise(edges) if stop > start]
+
+
+def flatten(batches: Iterable[Iterable[Any]]) -> list[Any]:
+    return [item for batch in batches for item in batch]
+
+
+def count_differing(first: Iterable[Any], second: Iterable[Any]) -> int:
+    """The positions at which they differ, as far as the shorter goes."""
+    return sum(a != b for a, b in zip(first, second, strict=False))
 
 
 def labels_in(element: Any, batched: bool) -> list[Hashable]:

@@ -5,6 +5,7 @@ file, ends after one epoch, and fills no buffer that the budget cannot afford.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import tensorflow as tf
 
 from tfdata_course.diagnosis.experiments.budget import Budget, NotExamined
-from tfdata_course.diagnosis.experiments.samples import Sample
+from tfdata_course.diagnosis.experiments.samples import Sample, count_differing
 from tfdata_course.measure import layout
 from tfdata_course.measure.internals import copying, graph
 from tfdata_course.measure.reading import MAX_GATHERED
@@ -20,7 +21,7 @@ from tfdata_course.measure.stages import Stage
 
 Dataset: TypeAlias = tf.data.Dataset
 
-GLANCE_ROWS = 300
+SHORT_ROWS = 300
 _PASS_ROWS = 20_000
 _ENDLESS_ROWS = 2_000
 _HELD_BYTES = 96 * 2**20  # in any one shuffle buffer or cache
@@ -39,7 +40,7 @@ class GeneratorPasses(NamedTuple):
     overwritten: int  # rows of the first pass that changed after they had been read
 
 
-class Rehearsal:
+class CopyReader:
     def __init__(self, ends: Sequence[Stage], budget: Budget) -> None:
         self.budget = budget
         self.effects: dict[str, None] = {}  # what reading did to the original, in order
@@ -51,7 +52,8 @@ class Rehearsal:
         self._refusals: dict[Stage, NotExamined] = {}
         self._skipped_repeats = {stage for end in ends for stage in _endless_repeats(end)}
         # A generator may work only once, and then the original's cache must be the one to get it.
-        self._guards = set(filter(_guards_a_generator, (c for e in ends for c in e.find("cache"))))
+        caches = [cache for end in ends for cache in end.find("cache")]
+        self._generator_caches = set(filter(_caches_a_generator, caches))
 
     def shrunk(self, stage: Stage) -> bool:
         """Whether the copy of `stage` has a smaller buffer or `skip` than the original."""
@@ -81,7 +83,7 @@ class Rehearsal:
     def already_read(self, stage: Stage) -> Sample:
         return self._samples.get((stage, 0), (0, Sample(False)))[1]
 
-    def glance(self, stage: Stage) -> Sample:
+    def head(self, stage: Stage) -> Sample:
         """The first few elements."""
         return self.read(stage, rows=8)
 
@@ -104,14 +106,9 @@ class Rehearsal:
         changes = {"num_parallel_calls": None} if stage.name == "map" else {}
         return copying.restaged(stage.name, stage.dataset, [given], **changes)
 
-    def try_out(self, dataset: Dataset, batched: bool = False, each: Any = None) -> Sample:
+    def run(self, dataset: Dataset, batched: bool = False, each: Any = None) -> Sample:
         """Read a small dataset made for one experiment."""
-        return self.budget.read(
-            dataset,
-            Sample(batched),
-            lambda seen: len(seen) >= GLANCE_ROWS,
-            each or (lambda _: None),
-        )
+        return self.budget.read(dataset, Sample(batched), lambda s: len(s) >= SHORT_ROWS, each)
 
     def copy(self, stage: Stage) -> Dataset:
         if stage not in self._copies:
@@ -135,7 +132,7 @@ class Rehearsal:
 
     def _reach(self, stage: Stage, wanted: float) -> Count:
         """How far, up to `wanted`, one share of the budget gets through a pass."""
-        start = self.read(stage, rows=int(min(wanted, GLANCE_ROWS)))
+        start = self.read(stage, rows=int(min(wanted, SHORT_ROWS)))
         if start.ended or start.error or len(start) >= wanted:
             return Count(len(start), start.ended)
         asked, count = self._counts.get(stage, (0, Count(0, False)))
@@ -166,7 +163,7 @@ class Rehearsal:
         needed = min(wanted if wanted >= 0 else math.inf, available if available >= 0 else math.inf)
         limit = min(needed, MAX_GATHERED)
         if held:
-            limit = min(limit, _HELD_BYTES // max(self.glance(source).element_bytes, 256))
+            limit = min(limit, _HELD_BYTES // max(self.head(source).element_bytes, 256))
         if any(part.ops or part.name not in _IN_MEMORY for part in source.walk()):
             reached = self._reach(source, limit)
             if reached.exact and reached.value <= limit:
@@ -179,7 +176,7 @@ class Rehearsal:
 
     def _copy(self, stage: Stage) -> Dataset:
         dataset, name = stage.dataset, stage.name
-        _refuse_harm(stage)
+        _refuse_unsafe(stage)
         if name == "variant" and not layout.is_side_stream(stage):
             return self._original(stage)
         if name == "random" and stage.arguments.get("rerandomize"):
@@ -187,20 +184,20 @@ class Rehearsal:
         if not stage.inputs or layout.is_cache_on_file(stage):
             return dataset
         if layout.is_generator(stage):
-            for cache in self._guards:
+            for cache in self._generator_caches:
                 if stage in cache.walk():
                     if not self.read(cache).ended:
                         raise NotExamined("a generator was read only through its cache")
                     return dataset
-            return self._survey(stage)
-        if stage in self._guards:
+            return self._probe_generator(stage)
+        if stage in self._generator_caches:
             self.effects[
                 "It read through your own `cache()`, and may have filled it, so that what a "
                 "generator gave is not lost."
             ] = None
             return dataset
         inputs = [self.copy(part) for part in stage.inputs]
-        if name in layout.CARRIERS or stage in self._skipped_repeats:
+        if name in layout.PASS_THROUGH or stage in self._skipped_repeats:
             return inputs[0]
         if name in layout.CACHES:
             return inputs[0].cache()
@@ -226,7 +223,7 @@ class Rehearsal:
         ] = None
         return stage.dataset
 
-    def _survey(self, stage: Stage) -> Dataset:
+    def _probe_generator(self, stage: Stage) -> Dataset:
         """Try a generator twice. If it works only once, a recording takes its place."""
         kept: list[Any] = []
         batched = layout.is_batched(stage)
@@ -238,13 +235,13 @@ class Rehearsal:
             kept.append,
         )
         again = Sample(batched)
-        for element in kept[:GLANCE_ROWS]:
+        for element in kept[:SHORT_ROWS]:
             again.add(element)
-        overwritten = sum(then != now for then, now in zip(first.rows, again.rows, strict=False))
+        overwritten = count_differing(first.rows, again.rows)
         second = self._read(stage, stage.dataset, Sample(batched), lambda seen: len(seen) >= 8)
         self.generators[stage] = GeneratorPasses(first, second, overwritten)
         self._samples[stage, 0] = _PASS_ROWS, first
-        if len(first) and second.ended and not len(second):
+        if len(first) and second.is_empty:
             self.effects["It spent your generator. Make a new one before you train."] = None
             spec = stage.dataset.element_spec
             return Dataset.from_generator(lambda: kept, output_signature=spec)
@@ -257,23 +254,18 @@ class Rehearsal:
 
 
 def _endless_repeats(end: Stage) -> list[Stage]:
-    found: list[Stage] = []
-    for stages in layout.spines(end):
-        for stage in stages:
-            if stage.name in ("take", "take_while", "skip"):
-                return found
-            if layout.repeats(stage) and stage.arguments["count"] < 0:
-                found.append(stage)
-    return found
+    cuts = ("take", "take_while", "skip")
+    uncut = itertools.takewhile(lambda stage: stage.name not in cuts, layout.lineage(end))
+    return [stage for stage in uncut if layout.repeats(stage) and stage.arguments["count"] < 0]
 
 
-def _guards_a_generator(cache: Stage) -> bool:
+def _caches_a_generator(cache: Stage) -> bool:
     before = list(cache.inputs[0].walk())
     plain = not layout.named(before, "shuffle", "repeat", *layout.CACHES)
     return plain and not layout.cache_prefix(cache) and any(map(layout.is_generator, before))
 
 
-def _refuse_harm(stage: Stage) -> None:
+def _refuse_unsafe(stage: Stage) -> None:
     if "data_service" in stage.name:
         raise NotExamined("reading from the tf.data service would take elements from its job")
     gathered = max(stage.arguments.get(name, 0) for name in ("batch_size", "size", "num_shards"))

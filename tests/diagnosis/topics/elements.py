@@ -1,0 +1,62 @@
+# ruff: noqa: E501 (one pipeline a line)
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tests.diagnosis.pipelines import (
+    BYTES,
+    COUNT,
+    MIXED,
+    ROW,
+    SIGNAL,
+    TABLE,
+    D,
+    column,
+    fed,
+    loader,
+    on_x,
+    photos,
+    ragged,
+    records,
+    resized,
+    rows,
+    sentences,
+    table,
+    windows,
+)
+
+# fmt: off
+FAULTY = {
+    "interpolated-labels": {"bicubic": lambda _: resized("bicubic")},
+    "pixels-not-scaled": {"cast first": lambda _: fed(D.from_tensor_slices((BYTES, MIXED)).map(on_x(lambda x: tf.image.convert_image_dtype(tf.cast(x, "float32"), "float32"))))},
+    "pixels-scaled-twice": {"layer": lambda _: fed(photos()).map(on_x(keras.layers.Rescaling(1 / 255)))},
+    "double-batch": {
+        "uneven": lambda _: table().shuffle(COUNT).batch(30).batch(4),
+        "map between": lambda _: fed(records()).map(lambda row: row).prefetch(1).batch(2),
+        "generator of batches": lambda _: D.from_generator(lambda: [(TABLE[:8], MIXED[:8])] * 4, output_signature=(tf.TensorSpec([None, 5]), tf.TensorSpec([None], tf.int64))).batch(2),
+    },
+    "unknown-shape": {
+        "generator": lambda _: fed(D.from_generator(rows, output_signature=(tf.TensorSpec(None), ROW[1]))),
+        "in a dict": lambda _: fed(column().map(lambda x: {"x": tf.numpy_function(np.abs, [x], tf.float32)})),
+    },
+}
+
+SOUND = {
+    "interpolated-labels": {"nearest": lambda _: resized("nearest")},
+    "pixels-not-scaled": {"left to the model": loader},
+    "double-batch": {
+        "rebatched": lambda _: fed(table()).rebatch(20),
+        "windows": lambda _: fed(windows(SIGNAL)),
+        "rows as sequences": lambda _: fed(table().batch(4, True).map(lambda x, y: (x, y[-1]))),
+    },
+    "unknown-shape": {
+        "ragged": lambda _: fed(ragged()),
+        "made ragged": lambda _: sentences().shuffle(COUNT).ragged_batch(10),
+        "sparse": lambda _: fed(D.from_tensor_slices((tf.sparse.from_dense(TABLE), MIXED))),
+        "strings": lambda _: fed(D.from_tensor_slices(([f"line {n}" for n in range(COUNT)], MIXED))),
+        "nested": lambda _: column().shuffle(COUNT).window(20),
+        "with None": lambda _: fed(column().map(lambda x: (x, None))),
+    },
+}
+# fmt: on
