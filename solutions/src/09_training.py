@@ -6,6 +6,7 @@
 #
 # Run each check before you change anything, to see the symptom. The checks use real images and
 # text in amounts that change every time, so rely on the arguments and not on fixed numbers.
+# A dataset that you return must still be right after a peek at its first element.
 # `course.hint("<id>")` gives hints one at a time.
 
 # %%
@@ -90,9 +91,9 @@ def train_on_text(batches, rates, update):
 # datasets that differ in content and length but have the same batch shapes.
 #
 # An epoch must be **at least 2× as fast as this starter's**, on the same device. The first call of
-# `train_epoch` is not timed, so do any compiling by then; later calls should not trace again.
-# Compiling only the step can meet the target. Once it does, try for the whole loop, and compare the
-# ratios that the check reports.
+# `train_epoch` is not timed, so do any compiling by then: later calls **must not trace `step`
+# again**. Compiling only the step can meet the target. Once it does, try for the whole loop, and
+# compare the ratios that the check reports.
 
 
 # %% exercise="compile_loop"
@@ -113,8 +114,8 @@ def make_train_epoch(step):
 # `batches` is one long epoch, shuffled with no seed, and the machine is liable to be taken away.
 # The check plays that part: it makes `model.step` raise, as a kill would, and then calls your
 # function again with a new `model`, a new `batches` built by the same code, and the same
-# `folder`. It does this several
-# times. Only what you wrote to `folder` survives.
+# `folder`. It does this several times, at the worst moments. Only what you wrote to `folder`
+# survives.
 #
 # When your function at last runs to its end, `model` must have been trained on **every example
 # exactly once**, counting the training that it inherited from checkpoints. No restart may go back

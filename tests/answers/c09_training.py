@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tests.answers import right, wasteful, wrong
+from tests.answers import right, spoiled, spoilers, wasteful, wrong
 
 Dataset = tf.data.Dataset
 assert_cardinality = tf.data.experimental.assert_cardinality
@@ -35,7 +35,7 @@ def steps_left_out(examples, num_examples, batch_size):
     return examples.shuffle(num_examples).batch(batch_size), None
 
 
-@wrong("ran_out_of_data", "missing-examples")
+@wrong("ran_out_of_data", "steps-miscounted")
 def repeat_as_the_warning_says(examples, num_examples, batch_size):
     return examples.shuffle(num_examples).batch(batch_size).repeat(), num_examples // batch_size
 
@@ -45,7 +45,7 @@ def rounded_up_only(examples, num_examples, batch_size):
     return examples.shuffle(num_examples).batch(batch_size), math.ceil(num_examples / batch_size)
 
 
-@wrong("ran_out_of_data", "repeated-examples")
+@wrong("ran_out_of_data", "steps-miscounted")
 def one_step_added(examples, num_examples, batch_size):
     return examples.shuffle(num_examples).batch(batch_size).repeat(), num_examples // batch_size + 1
 
@@ -64,6 +64,61 @@ def endless_without_steps(examples, num_examples, batch_size):
 @wrong("ran_out_of_data", "wrong-type")
 def fractional_steps(examples, num_examples, batch_size):
     return examples.shuffle(num_examples).batch(batch_size).repeat(), num_examples / batch_size
+
+
+@right("ran_out_of_data")
+def rewound_at_a_known_length(examples, num_examples, batch_size):
+    steps = math.ceil(num_examples / batch_size)
+    return examples.shuffle(num_examples).batch(batch_size).repeat().take(2 * steps), steps
+
+
+@wrong("ran_out_of_data", "stream-ends")
+def plenty_of_repeats(examples, num_examples, batch_size):
+    ds = examples.shuffle(num_examples).batch(batch_size)
+    return ds.repeat(10_000), math.ceil(num_examples / batch_size)
+
+
+@wrong("ran_out_of_data", "ran-out-of-data")
+def a_pass_for_each_of_many_epochs(examples, num_examples, batch_size):
+    ds = examples.shuffle(num_examples).batch(batch_size)
+    return Dataset.range(500).flat_map(lambda _: ds), math.ceil(num_examples / batch_size)
+
+
+@wrong("ran_out_of_data", "ran-out-of-data")
+def plenty_of_steps(examples, num_examples, batch_size):
+    ds = examples.shuffle(num_examples).batch(batch_size).repeat()
+    return ds.take(10_007), math.ceil(num_examples / batch_size)
+
+
+@wrong("ran_out_of_data", "cache-after-shuffle")
+def ten_orders_replayed(examples, num_examples, batch_size):
+    ds = examples.shuffle(num_examples).batch(batch_size).repeat(10).cache()
+    return ds.repeat(), math.ceil(num_examples / batch_size)
+
+
+@wrong("ran_out_of_data", "no-shuffle")
+def never_shuffled(examples, num_examples, batch_size):
+    return examples.batch(batch_size).repeat(), math.ceil(num_examples / batch_size)
+
+
+@wrong("ran_out_of_data", "short-batch-early")
+def batches_shuffled_too(examples, num_examples, batch_size):
+    ds = examples.shuffle(num_examples).batch(batch_size).shuffle(num_examples)
+    return ds.repeat(), math.ceil(num_examples / batch_size)
+
+
+@wrong("ran_out_of_data", "wrong-batch-size")
+def one_batch_an_epoch(examples, num_examples, batch_size):
+    return examples.shuffle(num_examples).batch(num_examples).repeat(), 1
+
+
+@wrong("ran_out_of_data", "needs-whole-pass")
+def one_iterator_for_every_reader(examples, num_examples, batch_size):
+    ds = examples.shuffle(num_examples).batch(batch_size).repeat()
+    return spoilers.position_kept(ds), math.ceil(num_examples / batch_size)
+
+
+spoiled("ran_out_of_data", spoilers.labels_reversed)
 
 
 def _total(dataset, batch_loss):
@@ -122,6 +177,22 @@ def total_never_reset(splits, batch_loss):
     return [float(evaluate(split)) for split in splits]
 
 
+@wasteful("captured_dataset", "retracing")
+def a_trace_for_each_batch_size(splits, batch_loss):
+    compiled = tf.function(batch_loss)
+    return [_total(split, compiled) for split in splits]
+
+
+@wrong("captured_dataset", "wrong-losses")
+def first_batches_only(splits, batch_loss):
+    return explicit_reduce([split.take(20) for split in splits], batch_loss)
+
+
+@wrong("captured_dataset", "wrong-losses")
+def mean_of_the_batches(splits, batch_loss):
+    return explicit_reduce(splits, batch_loss) / [len(split) for split in splits]
+
+
 def _losses(step, batches, rates):
     return [float(step(*batch, rate)) for batch, rate in zip(batches, rates, strict=False)]
 
@@ -133,7 +204,8 @@ def shapes_relaxed_and_rates_as_tensors(batches, rates, update):
 
 @right("stop_retracing")
 def padded_to_one_width(batches, rates, update):
-    padded = batches.map(lambda x, y: (tf.pad(x, [[0, 0], [0, 100 - tf.shape(x)[1]]]), y))
+    width = max(tokens.shape[1] for tokens, _ in batches)
+    padded = batches.map(lambda x, y: (tf.pad(x, [[0, 0], [0, width - tf.shape(x)[1]]]), y))
     return _losses(tf.function(update), padded, np.float32(rates).reshape(-1, 1))
 
 
@@ -180,6 +252,21 @@ def rate_captured(batches, rates, update):
 @wrong("stop_retracing", "wrong-losses")
 def sentences_cut_short(batches, rates, update):
     return _losses(tf.function(update), batches.map(lambda x, y: (x[:, :8], y)), tf.constant(rates))
+
+
+@wrong("stop_retracing", "wrong-losses")
+def only_long_sentences_cut(batches, rates, update):
+    cut = batches.map(lambda x, y: (x[:, :50], y))
+    return shapes_relaxed_and_rates_as_tensors(cut, rates, update)
+
+
+@wasteful("stop_retracing", "retracing")
+def padded_to_powers_of_two(batches, rates, update):
+    def padded(tokens):
+        width = tokens.shape[1]
+        return tf.pad(tokens, [[0, 0], [0, 2 ** width.bit_length() - width]])
+
+    return _losses(tf.function(update), [(padded(x), y) for x, y in batches], tf.constant(rates))
 
 
 @right("compile_loop")
@@ -232,6 +319,18 @@ def only_prefetched(step):
 @wasteful("compile_loop", "retracing")
 def compiled_in_every_epoch(step):
     return lambda batches: tf.function(_loop(step))(batches)
+
+
+@wasteful("compile_loop", "retracing")
+def traced_for_each_length(step):
+    compiled = tf.function(lambda batches, length: _loop(step)(batches))
+    return lambda batches: compiled(batches, len(batches))
+
+
+@wrong("compile_loop", "wrong-type")
+def room_for_a_hundred_losses(step):
+    compiled = only_the_step(step)
+    return lambda batches: compiled(batches.take(100))
 
 
 @wrong("compile_loop", "raised")
@@ -357,3 +456,39 @@ def model_left_out(model, batches, folder, save_every):
 def starts_over(model, batches, folder, save_every):
     for batch in batches:
         model.step(*batch)
+
+
+@wrong("resume_mid_epoch", "work-lost")
+def saves_a_little_too_seldom(model, batches, folder, save_every):
+    iterator = iter(batches)
+    _train(model.step, iterator, _manager(folder, model=model, it=iterator), save_every + 2)
+
+
+@wrong("resume_mid_epoch", "work-lost")
+def never_saves_when_asked_to_every_step(model, batches, folder, save_every):
+    iterator = iter(batches)
+    manager = _manager(folder, model=model, iterator=iterator)
+    for number, batch in enumerate(iterator, 1):
+        model.step(*batch)
+        if number % save_every == 1:
+            manager.save()
+
+
+@wrong("resume_mid_epoch", "work-lost")
+def saves_beside_the_folder(model, batches, folder, save_every):
+    iterator = iter(batches)
+    checkpoint = tf.train.Checkpoint(model=model, iterator=iterator)
+    if Path(f"{folder}.index").exists():
+        checkpoint.read(folder)
+    for batch in iterator:
+        model.step(*batch)
+        checkpoint.write(folder)
+
+
+_orders = {}
+
+
+@wrong("resume_mid_epoch", "foreign-examples")
+def order_kept_in_memory(model, batches, folder, save_every):
+    order = _orders.setdefault(folder, list(batches))
+    _counted(model, lambda done: order[done:], folder, save_every)

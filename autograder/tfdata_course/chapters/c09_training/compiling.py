@@ -20,12 +20,14 @@ from tfdata_course.chapters.c09_training.counted_steps import (
     as_losses,
     how_it_ran,
     not_compiled,
+    retraces,
+    runs_eagerly,
     thumbnails,
     wrong_losses,
 )
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
-from tfdata_course.grading.workloads import Dataset
+from tfdata_course.grading.workloads import Dataset, for_each
 from tfdata_course.measure import guard, reading, timing
 
 _CAPTURED = Fault(
@@ -51,20 +53,18 @@ def loss_by_split(splits: list[Dataset], batch_loss: Answer) -> list[float]:
     return totals
 
 
-def _splits(answer: Answer, rng: Rng) -> Iterator[Seen]:
-    for count in (5, 7):
-        yield _evaluated(answer, rng, count)
-
-
-def _evaluated(answer: Answer, rng: Rng, count: int) -> Seen:
+@for_each(lambda rng: [(4, int(rng.integers(8, 13))), (11, int(rng.integers(13, 20)))])
+def _evaluated(answer: Answer, rng: Rng, count: int, batch_size: int) -> Seen:
     network, calls = Network(int(rng.integers(2**32)), [49]), Calls("batch_loss")
 
     def batch_loss(images: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(network.losses(images, labels))
 
-    # Each split ends in a short batch of a size of its own.
-    sizes = 16 * rng.integers(1, 4, count) + rng.choice(range(1, 16), count, replace=False)
-    splits = [thumbnails(rng, int(size), 16) for size in sizes]
+    # The first is the longest, and an exact fit. Each of the others ends in a short batch of a size
+    # of its own, and the last has no other.
+    full = np.array([3 * count, *rng.integers(1, 4, count - 2), 0])
+    short = [0, *rng.choice(range(1, batch_size), count - 1, replace=False)]
+    splits = [thumbnails(rng, int(size), batch_size) for size in batch_size * full + short]
     expected = [sum(batch_loss(*batch) for batch in split) for split in splits]
     totals = answer(splits, calls.counted(batch_loss))
     return Seen(as_losses(totals, "split"), np.array(expected), calls, "split")
@@ -80,7 +80,7 @@ CAPTURED_DATASET = Exercise(
     id="captured_dataset",
     title="One score for every split",
     starter=loss_by_split,
-    workload=_splits,
+    workload=_evaluated,
     correctness=[Criterion("Each split gets its own total loss", _one_score_for_all)],
     efficiency=[FEW_TRACES],
     picture=how_it_ran,
@@ -112,7 +112,9 @@ def _text_batches(rng: Rng, steps: int, batch_size: int) -> Dataset:
     texts, intents, _ = _questions()
     lengths = np.array([len(text.split()) for text in texts])
     rows: list[int] = []
-    for width in rng.choice(range(8, 30), steps, replace=False):
+    # No padding to a round number, or cutting at one, suits all of the first four.
+    widths = [5, 12, 24, lengths.max(), *rng.choice(range(13, 24), steps - 4, replace=False)]
+    for width in rng.permutation(widths):
         rows.append(rng.choice(np.flatnonzero(lengths == width)))
         rows += list(rng.choice(np.flatnonzero(lengths < width), batch_size - 1))
     rows = rows[:-2]
@@ -183,9 +185,8 @@ def make_train_epoch(step: Answer) -> Callable[[Dataset], Any]:
 
 
 _DEEP = (49, 16, 16, 16)
-# Short enough that tracing in each epoch misses the target. Long enough that a loop over a dataset,
-# whose `reduce` is set up afresh in each, clears it.
-_TIMED_EPOCHS, _TIMED_STEPS = 2, 18
+# A loop over a dataset sets up its `reduce` in each epoch, which can cost a dozen eager steps.
+_TIMED_STEPS = 110
 
 
 def _step(seed: int) -> Answer:
@@ -209,19 +210,23 @@ def _train_epoch(make: Answer, step: Answer) -> Answer:
 _warmed_up: dict[int, Answer] = {}
 
 
-def _two_epochs(answer: Answer, rng: Rng) -> Iterator[Seen]:
+def _three_epochs(answer: Answer, rng: Rng) -> Iterator[Seen]:
     _warmed_up.clear()
     seed, batch_size = int(rng.integers(2**32)), int(rng.integers(9, 20))
     short, twin, calls = int(rng.integers(2, 8)), _step(seed), Calls("step")
     train_epoch = _train_epoch(answer, calls.counted(_step(seed)))
+    first = int(rng.integers(3, 6)) * batch_size + short
     losses, expected = [], []
-    for full in rng.choice(range(3, 9), 2, replace=False):
-        calls.eager = calls.traced = 0  # the first epoch may prepare as it likes
-        batches = thumbnails(rng, int(full) * batch_size + short, batch_size)
+    for count in (first, first + 3 * batch_size, 2 * batch_size):
+        batches = thumbnails(rng, count, batch_size)
         expected += [twin(*batch) for batch in batches]
         losses += list(as_losses(train_epoch(batches), "batch"))
+        if count == first:  # it may prepare as it likes
+            calls.eager = calls.traced = 0
+        if len(losses) != len(expected):
+            break
         guard.checkpoint()
-    yield Seen(np.array(losses), np.array(expected), calls, "batch", 0, " in the second epoch")
+    yield Seen(np.array(losses), np.array(expected), calls, "batch", 0, " after the first epoch")
 
 
 def _time_compiled_epoch(make: Answer, rng: Rng) -> float:
@@ -231,23 +236,28 @@ def _time_compiled_epoch(make: Answer, rng: Rng) -> float:
         _warmed_up[id(make)] = _train_epoch(make, step)
         timing.stopwatch(lambda: _warmed_up[id(make)](thumbnails(rng, 2 * 8, 8)))  # compiles
     train_epoch = _warmed_up[id(make)]
-    return timing.stopwatch(lambda: [train_epoch(batches) for _ in range(_TIMED_EPOCHS)])
+    returned: list[Any] = []
+    seconds = timing.stopwatch(lambda: returned.append(train_epoch(batches)))
+    if (count := len(as_losses(returned[0], "batch"))) != _TIMED_STEPS:
+        raise reading.Unusable(f"It gave {count} losses for an epoch of {_TIMED_STEPS} batches.")
+    return seconds
 
 
 COMPILE_LOOP = Exercise(
     id="compile_loop",
     title="Compile the loop",
     starter=make_train_epoch,
-    workload=_two_epochs,
+    workload=_three_epochs,
     correctness=[SAME_LOSSES],
     efficiency=[
+        Criterion("Later calls do not trace `step` again", retraces, points=0),
         SpeedTarget(
             "An epoch is at least 2× as fast as the starter's",
             _time_compiled_epoch,
             speedup=2,
-            evidence=not_compiled,
+            evidence=runs_eagerly,
             points=2,
-        )
+        ),
     ],
     points=1,
     picture=how_it_ran,

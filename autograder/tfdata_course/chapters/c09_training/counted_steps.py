@@ -125,14 +125,23 @@ def wrong_losses(seen: Seen) -> Finding | None:
     return None
 
 
-def not_compiled(seen: Seen) -> Finding | None:
+def runs_eagerly(seen: Seen) -> Finding | None:
     calls = seen.calls
-    if calls.eager > 1:  # one eager call, to see what it returns, costs nothing
-        return _RUNS_EAGERLY.found(f"`{calls.name}` ran eagerly {calls.eager} times{seen.when}.")
-    if calls.traced > seen.allowed_traces:
-        times = "once" if calls.traced == 1 else f"{calls.traced} times"
-        return _RETRACING.found(f"`{calls.name}` was traced {times}{seen.when}.")
-    return None
+    if calls.eager <= 1:  # one eager call, to see what it returns, costs nothing
+        return None
+    return _RUNS_EAGERLY.found(f"`{calls.name}` ran eagerly {calls.eager} times{seen.when}.")
+
+
+def retraces(seen: Seen) -> Finding | None:
+    calls = seen.calls
+    if calls.traced <= seen.allowed_traces:
+        return None
+    times = "once" if calls.traced == 1 else f"{calls.traced} times"
+    return _RETRACING.found(f"`{calls.name}` was traced {times}{seen.when}.")
+
+
+def not_compiled(seen: Seen) -> Finding | None:
+    return runs_eagerly(seen) or retraces(seen)
 
 
 def how_it_ran(seen: Seen) -> Bars | Points:

@@ -1,20 +1,37 @@
 """Where Keras's epochs begin and end, seen from inside a real `fit`."""
 
+import itertools
+import math
 import operator
+from dataclasses import replace
 from typing import Any
 
 import keras
 
 from tfdata_course.diagnosis import sources
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, views, workloads
+from tfdata_course.grading import criteria, streams, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
+from tfdata_course.grading.pictures import Bars
 from tfdata_course.grading.tracking import Run
 from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
 from tfdata_course.measure import guard, reading
 
 _EPOCHS = 3
+_LATE_EPOCH = 1001
 
+_STEPS_MISCOUNTED = Fault(
+    "steps-miscounted",
+    "An epoch of `fit` does not end where a pass does.",
+    why="Each epoch then misses examples or repeats some, and starts further from a pass's start.",
+    look="How many batches does one pass make, with a short last one and without?",
+)
+_SHORT_BATCH_EARLY = Fault(
+    "short-batch-early",
+    "The short batch does not come last.",
+    why="The task asks for full batches until the examples run out.",
+    look="Which stage moves whole batches, after `batch` has made them?",
+)
 _LENGTH_UNKNOWN = Fault(
     "epoch-length-unknown",
     "Keras does not know how long an epoch is.",
@@ -60,18 +77,19 @@ def _dataset_and_steps(returned: object) -> tuple[Dataset, int | None]:
         raise reading.Unusable(message) from None
 
 
-@for_each(lambda rng: awkward_sizes(150, 300)(rng)[1:3])
+@for_each(awkward_sizes(60, 130))
 def _fitted(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     examples = workloads.fashion(rng, count)
     # As with records in a file, the dataset cannot tell its own length.
     unsized = examples.dataset.filter(lambda image, label: True)
+    limit = 2 * _EPOCHS * math.ceil(count / batch_size)
+    # `fit` cannot be cancelled, so a pipeline that hangs must do it here, in a copy.
+    copy, _ = _dataset_and_steps(answer(unsized, count, batch_size))
+    examples.epoch(reading.read_first(copy, limit))
     dataset, steps = _dataset_and_steps(answer(unsized, count, batch_size))
-    limit = 2 * _EPOCHS * count // batch_size
-    # `fit` cannot be cancelled, so a pipeline that hangs must do it here.
-    examples.epoch(reading.read_first(dataset, limit))
     epochs, announced = _fit(dataset, steps, limit)
     traced = [examples.epoch(batches) for batches in epochs]
-    return examples.run(traced, batch_size, dataset, announced_steps=announced)
+    return examples.run(traced, batch_size, dataset, steps=steps, announced_steps=announced)
 
 
 def _uneven_epochs(fit: Run) -> Finding | None:
@@ -81,7 +99,46 @@ def _uneven_epochs(fit: Run) -> Finding | None:
             f"Keras expected {fit.facts.announced_steps} steps an epoch, and its epochs had "
             f"{', '.join(map(str, taken))}."
         )
-    return criteria.EVERY_EXAMPLE_ONCE.rule(fit)
+    finding, count = criteria.EVERY_EXAMPLE_ONCE.rule(fit), len(fit.examples)
+    if finding and fit.facts.steps not in (None, math.ceil(count / fit.batch_size)):
+        return _STEPS_MISCOUNTED.found(
+            f"For {count} examples in batches of {fit.batch_size}, you gave "
+            f"`steps_per_epoch={fit.facts.steps}`. {finding.evidence}"
+        )
+    return finding
+
+
+def _runs_out_later(fit: Run) -> Finding | None:
+    """Keras rewinds after each epoch if it has no `steps`, and at the end of a known length."""
+    steps, pipeline = fit.facts.steps, fit.pipeline
+    if not steps or _uneven_epochs(fit):
+        return None
+    if (length := int(pipeline.dataset.cardinality())) >= 0:
+        evidence = f"It ends after {length:,} batches, part-way through an epoch of {steps}."
+        return sources.RAN_OUT_OF_DATA.found(evidence) if length % steps else None
+    if ends := streams.will_end(pipeline):
+        return ends
+    # Where the stages cannot tell, read on, in the case whose epochs are cheapest.
+    if pipeline.length is None and steps == 1:
+        late = pipeline.dataset.skip(_LATE_EPOCH - 1)
+        if not reading.read_first(late, 1):
+            return sources.RAN_OUT_OF_DATA.found(f"Nothing is left for epoch {_LATE_EPOCH:,}.")
+    return None
+
+
+def _short_batch_early(fit: Run) -> Finding | None:
+    if criteria.FULL_BATCHES.rule(fit):
+        return None
+    for number, epoch in enumerate(fit.epochs, 1):
+        if min(epoch.sizes[:-1], default=fit.batch_size) < fit.batch_size:
+            return _SHORT_BATCH_EARLY.found(f"In epoch {number}, a full batch came after it.")
+    return None
+
+
+def _pairs_of_epochs(fit: Run) -> list[Run]:
+    """None for less than a batch, which could come twice in one order by chance."""
+    pairs = itertools.combinations(fit.epochs, 2) if len(fit.examples) > fit.batch_size else []
+    return [replace(fit, epochs=list(pair)) for pair in pairs]
 
 
 def _length_unknown(fit: Run) -> Finding | None:
@@ -94,6 +151,12 @@ def _length_unknown(fit: Run) -> Finding | None:
     return _LENGTH_UNKNOWN.found(f"An epoch took {taken} steps, and Keras was given {expected}.")
 
 
+def _examples_in_each_epoch(fit: Run) -> Bars:
+    uneven = len({len(epoch.sizes) for epoch in fit.epochs}) > 1
+    whole = not criteria.EVERY_EXAMPLE_ONCE.rule(fit)
+    return views.examples_by_epoch(fit) if uneven or whole else views.times_delivered(fit)
+
+
 RAN_OUT_OF_DATA = Exercise(
     id="ran_out_of_data",
     title="Every other epoch is empty",
@@ -101,19 +164,26 @@ RAN_OUT_OF_DATA = Exercise(
     workload=_fitted,
     correctness=[
         Criterion("Each epoch of `fit` holds every example once", _uneven_epochs),
+        Criterion("That holds for any number of epochs", _runs_out_later, picture=views.nothing),
         criteria.LABELS_MATCH,
         criteria.FULL_BATCHES,
-        criteria.NEW_ORDER,
+        Criterion("Only the last batch is short", _short_batch_early, picture=views.batch_sizes),
+        criteria.NEW_ORDER.on(_pairs_of_epochs).after(lambda fit: streams.replays(fit.pipeline)),
     ],
-    efficiency=[Criterion("Keras knows in advance how long an epoch is", _length_unknown)],
-    picture=views.examples_by_epoch,
+    efficiency=[
+        Criterion(
+            "Keras knows in advance how long an epoch is", _length_unknown, picture=views.nothing
+        )
+    ],
+    picture=_examples_in_each_epoch,
+    peek=True,
     hints=[
         "Given `steps_per_epoch`, Keras does not rewind after that many steps. "
         "Count the batches in one pass: how many are left for the second epoch?",
         "An epoch of `fit` must end exactly where a pass ends, so the short last batch counts as "
         "a step. And something has to start the next pass.",
         "Round the division up and add `repeat()` after `batch`. Or return `None` for the steps, "
-        "and declare the length with `tf.data.experimental.assert_cardinality`.",
+        "and begin with `examples.apply(tf.data.experimental.assert_cardinality(num_examples))`.",
     ],
     explanation="Keras's idea of an epoch and the dataset's idea of a pass now agree to the batch. "
     "One step too few or too many, and the two drift further apart with every epoch.",

@@ -1,7 +1,10 @@
 """A job that is killed part-way through an epoch, and started again."""
 
+import contextlib
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -48,21 +51,35 @@ class _Killed(Exception):
     pass
 
 
+def _written(folder: Path) -> set[tuple[Path, int]]:
+    files = set()
+    with contextlib.suppress(OSError):  # a save in the background may remove one meanwhile
+        files = {(path, path.stat().st_mtime_ns) for path in folder.rglob("*")}
+    return files
+
+
 @dataclass(eq=False)
-class _Life:
-    """One run of the job, which is killed when it has taken `allowed` steps."""
+class _Attempt:
+    """One run of the job. It is killed in the step after its model has taken `kill_at`, or as soon
+    as it has taken more than `patience` steps without writing to `folder`."""
 
     examples: Examples
-    allowed: int
+    folder: Path
+    kill_at: int
+    patience: int
     killed: bool = False
-    model_ages: list[int] = field(default_factory=list)  # the model's own step count, at each step
+    model_ages: list[int] = field(default_factory=list)  # the model's own step count, at each call
+    _files: set[tuple[Path, int]] = field(default_factory=set)
+    _saved_at: int = 0
 
     def tally(self, images: np.ndarray, labels: np.ndarray, age: int) -> np.ndarray:
         """How often each example is in this batch; the last entry counts anything else."""
-        if len(self.model_ages) == self.allowed:
+        if (files := _written(self.folder)) != self._files or not self.model_ages:
+            self._files, self._saved_at = files, int(age)
+        self.model_ages.append(int(age))
+        if age >= self.kill_at or age - self._saved_at > self.patience:
             self.killed = True
             raise _Killed("the job was killed")
-        self.model_ages.append(int(age))
         counts = np.zeros(len(self.examples) + 1, np.int64)
         for image, label in zip(images, labels, strict=True):
             example = self.examples.origin(image).example
@@ -73,58 +90,67 @@ class _Life:
 class _Model(tf.Module):
     """Its only weights are a count of what it has been trained on."""
 
-    def __init__(self, life: _Life) -> None:
+    def __init__(self, attempt: _Attempt) -> None:
         super().__init__()
-        self._life = life
+        self._attempt = attempt
         self.age = tf.Variable(0, dtype=tf.int64)
-        self.times_seen = tf.Variable(tf.zeros(len(life.examples) + 1, tf.int64))
+        self.times_seen = tf.Variable(tf.zeros(len(attempt.examples) + 1, tf.int64))
 
     def step(self, images: tf.Tensor, labels: tf.Tensor) -> None:
-        counts = on_host(self._life.tally, [images, labels, self.age.value()], tf.int64)
+        counts = on_host(self._attempt.tally, [images, labels, self.age.value()], tf.int64)
         self.times_seen.assign_add(counts)
         self.age.assign_add(1)
 
 
 @dataclass(frozen=True)
 class _Job:
-    times_seen: np.ndarray  # by the model of the last life
+    times_seen: np.ndarray  # by the model of the last attempt
     strangers: int
     steps_lost: list[int]  # at each restart
     save_every: int
 
 
-def _run_job(answer: Answer, examples: Examples, size: int, every: int, kills: list[int]) -> _Job:
-    lost, reached = [], 0
-    with scratch_folder() as folder:
-        for allowed in [*kills, len(examples)]:
-            guard.checkpoint()
-            life = _Life(examples, allowed)
-            model = _Model(life)
-            try:
-                batches = examples.dataset.shuffle(len(examples)).batch(size)
-                answer(model, batches, str(folder), every)
-            except Exception:
-                # Under `tf.function`, the kill arrives as one of TensorFlow's own errors.
-                if not life.killed:
-                    raise
-            if life.model_ages:
-                lost.append(reached - life.model_ages[0])
-                reached = life.model_ages[-1] + 1
-            if not life.killed:
-                break
-    if life.killed:
-        raise guard.Runaway("endless", f"The epoch was still going after {allowed} steps.")
+def _run_job(answer: Answer, examples: Examples, size: int, every: int, folder: Path) -> _Job:
+    count = len(examples)
+    # Either side of a save, soon after a restart, between later saves, and on the last batch.
+    kills = sorted({every - 1, every, every + 1, 2 * every + 1, (count - 1) // size})
+    lost, reached = [], None
+    for kill_at, patience in [*((step, every) for step in kills), (count, count)]:
+        guard.checkpoint()
+        attempt = _Attempt(examples, folder, kill_at, patience)
+        model = _Model(attempt)
+        try:
+            answer(model, examples.dataset.shuffle(count).batch(size), str(folder), every)
+        except Exception:
+            # Under `tf.function`, the kill arrives as one of TensorFlow's own errors.
+            if not attempt.killed:
+                raise
+        if attempt.model_ages:
+            lost += [] if reached is None else [reached - attempt.model_ages[0]]
+            reached = attempt.model_ages[-1]
+        if not attempt.killed:
+            break
+        for stray in folder.parent.iterdir():  # made by taking `folder` for a prefix
+            if stray.is_file():
+                stray.unlink()
+    else:
+        raise guard.Runaway("endless", f"The epoch was still going after {count} steps.")
     *times_seen, strangers = model.times_seen.numpy()
     return _Job(np.array(times_seen), int(strangers), lost, every)
 
 
 def _jobs(answer: Answer, rng: Rng) -> Iterator[_Job]:
-    for every in (3, int(rng.integers(5, 8))):
-        batch_size = int(rng.integers(7, 12))
-        examples = workloads.fashion(rng, (3 * every + 1) * batch_size + int(rng.integers(1, 7)))
-        # Between saves. The second job is also killed before it has saved anything.
-        kills = [every + int(rng.integers(1, every)) for _ in range(2)]
-        yield _run_job(answer, examples, batch_size, every, kills if every == 3 else [2, *kills])
+    # Both jobs get one path, so whatever is kept elsewhere under that name spoils the second.
+    with scratch_folder() as scratch:
+        folder = scratch / "checkpoints"
+        for every, short in ((int(rng.integers(5, 8)), int(rng.integers(1, 7))), (1, 0)):
+            shutil.rmtree(folder, ignore_errors=True)
+            if folder.exists():  # Windows keeps a file that is still open
+                folder = scratch / "more checkpoints"
+            folder.mkdir()
+            size = int(rng.integers(7, 12))
+            examples = workloads.fashion(rng, (3 * every + 3) * size + short)
+            yield _run_job(answer, examples, size, every, folder)
 
 
 def _inexact(job: _Job) -> Finding | None:
@@ -153,6 +179,11 @@ def _times_trained_on(job: _Job) -> Bars:
     )
 
 
+def _steps_lost(job: _Job) -> Bars:
+    steps = {f"restart {number}": lost for number, lost in enumerate(job.steps_lost, 1)}
+    return Bars("How far the model went back at each restart.", steps, "steps", job.save_every)
+
+
 RESUME_MID_EPOCH = Exercise(
     id="resume_mid_epoch",
     title="Resume exactly where you stopped",
@@ -160,7 +191,7 @@ RESUME_MID_EPOCH = Exercise(
     workload=_jobs,
     correctness=[
         Criterion("The final model has seen every example exactly once", _inexact),
-        Criterion("A restart loses at most `save_every` steps", _work_lost),
+        Criterion("A restart loses at most `save_every` steps", _work_lost, picture=_steps_lost),
     ],
     picture=_times_trained_on,
     points=3,
