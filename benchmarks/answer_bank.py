@@ -61,7 +61,9 @@ def main(
                 missed = [outcome.name for outcome in result.outcomes if outcome.state == "not met"]
                 if missed and len(codes) == 1 and missed[0] in unbroken:
                     unbroken.remove(missed[0])
-            for criterion in unbroken or []:
+            # With its margins, no answer can pass one tier on the clock and miss the next on it.
+            tiers = [each.name for each in kept if isinstance(each, course.SpeedTarget)][1:]
+            for criterion in (name for name in unbroken or [] if name not in tiers):
                 problems += 1
                 print(f"NEVER BROKEN ALONE  {id_}: {criterion}", flush=True)
     if clock:

@@ -42,7 +42,7 @@ def test_a_near_miss_fails_only_on_a_quiet_machine():
 
 
 def test_a_target_that_needs_more_cores_says_so_and_holds_its_points():
-    target = dataclasses.replace(PARALLEL_MAP.efficiency[0], min_cores=10_000)
+    target = dataclasses.replace(PARALLEL_MAP.efficiency[-1], min_cores=10_000)
     result = run(dataclasses.replace(PARALLEL_MAP, efficiency=[target]), autotune)
     assert (result.status, result.score) == ("inconclusive", PARALLEL_MAP.points)
     assert "needs 10000 cores" in result.findings[0].message

@@ -12,10 +12,11 @@ import tensorflow as tf
 import tfdata_course as course
 from tests.answers import spoilers
 from tfdata_course import kit
-from tfdata_course.grading import parts, scratch
+from tfdata_course.grading import parts, scratch, streams
 from tfdata_course.grading.pictures import Bars
 from tfdata_course.grading.runner import run
 from tfdata_course.measure import guard, machine
+from tfdata_course.measure.stages import Stage
 
 FAULT = course.Fault("odd", "It is odd.", why="", look="")
 
@@ -128,3 +129,20 @@ def test_scratch_files_have_an_ascii_path_on_windows(monkeypatch, tmp_path, user
     monkeypatch.setattr(sys, "platform", "win32")
     with scratch.scratch_folder() as folder:
         assert str(folder.relative_to(tmp_path)).isascii() and " " in folder.name
+
+
+ROWS = tf.data.Dataset.range(6).filter(lambda row: row > 0)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda count: ROWS.repeat(count),
+        lambda count: ROWS.repeat().take(count),
+        lambda count: ROWS.interleave(lambda _: ROWS.repeat(count)),
+        lambda count: ROWS.choose_from_datasets([ROWS.repeat(count)], ROWS.repeat()),
+    ],
+)
+def test_a_long_stream_is_told_from_an_endless_one(build):
+    assert streams.will_end(Stage(build(100).batch(2)))
+    assert not streams.will_end(Stage(build(-1).batch(2)))

@@ -10,9 +10,10 @@ from tfdata_course.grading import views
 from tfdata_course.grading.exercise import Criterion
 from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.measure import layout, reading
+from tfdata_course.measure.internals import graph
 from tfdata_course.measure.stages import Stage
 
-_STREAM_ENDS = Fault(
+STREAM_ENDS = Fault(
     "stream-ends",
     "The stream runs out.",
     why="`fit` with `steps_per_epoch` stops training when it does.",
@@ -34,23 +35,25 @@ def follow(examples: Examples, dataset: tf.data.Dataset, batch_size: int, batche
 
 def _ends(stream: Run) -> Finding | None:
     if (seen := len(stream.epochs[0].sizes)) < stream.facts.batches_wanted:
-        return _STREAM_ENDS.found(f"It ended after {seen:,} batches.")
+        return STREAM_ENDS.found(f"It ended after {seen:,} batches.")
     return will_end(stream.pipeline)
 
 
 def will_end(pipeline: Stage) -> Finding | None:
     """Reading cannot show that a stream is endless, but its stages can show that it is not."""
     if pipeline.length not in (None, math.inf):
-        return _STREAM_ENDS.found(f"It will end after {pipeline.length:,} batches.")
+        return STREAM_ENDS.found(f"It will end after {pipeline.length:,} batches.")
     stage = pipeline
     while len(stage.inputs) == 1 and stage.name not in ("flat_map", "interleave", "repeat"):
         if stage.name == "take" and stage.arguments["count"] >= 0:
-            return _STREAM_ENDS.found(f"`take({stage.arguments['count']:,})` will end it.")
+            return STREAM_ENDS.found(f"`take({stage.arguments['count']:,})` will end it.")
         stage = stage.inputs[0]
-    counts = [stage.arguments["count"] for stage in pipeline.find("repeat")]
-    hides_stages = any(pipeline.find(name) for name in ("flat_map", "interleave"))
-    if pipeline.length is None and counts and min(counts) >= 0 and not hides_stages:
-        return _STREAM_ENDS.found("It repeats only a fixed number of times.")
+    stages = layout.upstream(pipeline)
+    counts = [stage.arguments["count"] for stage in layout.named(stages, "repeat")]
+    counts += [count for stage in stages for count in graph.nested_repeat_counts(stage.dataset)]
+    may_be_endless = any(s.length == math.inf or "GeneratorDataset" in s.ops for s in stages)
+    if counts and min(counts) >= 0 and not may_be_endless:
+        return STREAM_ENDS.found("It repeats only a fixed number of times.")
     return None
 
 

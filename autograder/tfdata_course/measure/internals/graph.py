@@ -36,6 +36,16 @@ def stage_nodes(dataset: tf.data.Dataset) -> list[Any]:
     return nodes
 
 
+def nested_repeat_counts(dataset: tf.data.Dataset) -> list[int]:
+    """Of each `repeat` inside the last stage's function: -1 if it is endless, or not a constant."""
+    nodes = stage_nodes(dataset)
+    values = {
+        node.name: node.attr["value"].tensor.int64_val for node in nodes if node.op == "Const"
+    }
+    counts = (node.input[1].partition(":")[0] for node in nodes if node.op == "RepeatDataset")
+    return [(values.get(name) or [-1])[0] for name in counts]
+
+
 def python_function(dataset: tf.data.Dataset) -> Any:
     """The callable that was given to `map` or its like, or `None`."""
     wrappers = dataset._functions()
