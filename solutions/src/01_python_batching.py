@@ -9,8 +9,9 @@
 # cell again, and run the check again. You may try as often as you like.
 #
 # The checks call your function on Fashion-MNIST images, in amounts and batch sizes that change every
-# time, so rely on the arguments and not on fixed numbers. If you are stuck,
-# `course.hint("write_batcher")` gives one hint at a time; each exercise's id is in its check.
+# time, so rely on the arguments and not on fixed numbers. Images and labels keep their types
+# throughout. If you are stuck, `course.hint("write_batcher")` gives one hint at a time; each
+# exercise's id is in its check.
 
 # %%
 import tfdata_course as course
@@ -23,7 +24,8 @@ import numpy as np
 # ## 1. Your first loader
 #
 # `images` and `labels` are NumPy arrays with one row for each example. Write a generator that
-# yields `(images, labels)` pairs of `batch_size` rows each, **in the original order**.
+# yields `(images, labels)` pairs of `batch_size` rows each, **in the original order**. (The check
+# accepts anything else that a `for` loop can run over, too.)
 #
 # Every example must come once. If some are left over, they form a shorter last batch; if none are,
 # there is no empty one. So batches of 4 cut ten examples into 4, 4 and 2, eight into 4 and 4, and
@@ -90,8 +92,9 @@ def evaluate(mean_loss, images, labels, batch_size):
 # ```
 #
 # The first epoch goes well, and the rest are suspiciously quick. Return a loader for which **every**
-# `for` loop is a whole, freshly shuffled epoch, just like the one that `one_epoch` gives. That must
-# hold even if the loop before it stopped early, as when someone peeks at the first batch.
+# `for` loop is a whole epoch, fully shuffled into a new order: every example once, with its label,
+# in batches of `batch_size` and at most one shorter. That must hold even if the loop before it
+# stopped early, as when someone peeks at the first batch.
 
 
 # %% exercise="spent_generator"
@@ -109,7 +112,7 @@ def make_loader(images, labels, batch_size, rng):
 # %% [markdown]
 # ## 5. One row at a time ⏱
 #
-# This loader is correct, and slow. `order` is an array of row numbers, shuffled already.
+# This loader is correct, and slow. `order` is an array of all the row numbers, shuffled already.
 # `standardise` takes one 14×14 thumbnail **or an array of them**, and gives each a mean of 0 and a
 # standard deviation of 1.
 #

@@ -4,7 +4,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from tests.answers import right, wasteful, wrong
+from tests.answers import right, spoiled, wasteful, wrong
 
 
 def cut(rows, size):
@@ -93,6 +93,17 @@ def shuffles_unasked(images, labels, batch_size):
     return deal(images, labels, np.random.default_rng().permutation(len(labels)), batch_size)
 
 
+@wrong("write_batcher", "order-changed")
+def groups_the_classes(images, labels, batch_size):
+    return deal(images, labels, np.argsort(labels, kind="stable"), batch_size)
+
+
+@wrong("write_batcher", "order-changed")
+def leftovers_first(images, labels, batch_size):
+    cuts = range(len(labels) % batch_size or batch_size, len(labels), batch_size)
+    return zip(np.split(images, cuts), np.split(labels, cuts), strict=True)
+
+
 @right("shuffled_apart")
 def shuffles_pairs(images, labels, batch_size, rng):
     pairs = list(zip(images, labels, strict=True))
@@ -149,6 +160,13 @@ def in_place_with_one_seed(images, labels, batch_size, rng):
     for array in (images, labels):
         np.random.default_rng(seed).shuffle(array)
     return zip(cut(images, batch_size), cut(labels, batch_size), strict=True)
+
+
+@wrong("shuffled_apart", "partial-shuffle")
+def leftovers_stay_last(images, labels, batch_size, rng):
+    order = np.arange(len(labels))
+    rng.shuffle(order[: len(order) // batch_size * batch_size])
+    return deal(images, labels, order, batch_size)
 
 
 def means_and_sizes(mean_loss, images, labels, batch_size):
@@ -210,6 +228,16 @@ def tops_up_the_last_batch(mean_loss, images, labels, batch_size):
 @wrong("lost_last_batch", "wrong-type")
 def returns_the_list(mean_loss, images, labels, batch_size):
     return means_and_sizes(mean_loss, images, labels, batch_size)[0]
+
+
+@wrong("lost_last_batch", "zip-misaligned")
+def labels_from_the_back(mean_loss, images, labels, batch_size):
+    return weighted_average(mean_loss, images, labels[::-1], batch_size)
+
+
+@wrong("lost_last_batch", "wrong-dtype")
+def scores_converted_labels(mean_loss, images, labels, batch_size):
+    return weighted_average(mean_loss, images, labels.astype(float), batch_size)
 
 
 class Restarts:
@@ -288,6 +316,29 @@ def rewinds_only_at_the_end(images, labels, batch_size, rng):
     return Restarts(start)
 
 
+@wrong("spent_generator", "order-reused")
+def shuffles_when_an_epoch_ends(images, labels, batch_size, rng):
+    order = rng.permutation(len(labels))
+
+    def start():
+        yield from deal(images, labels, order, batch_size)
+        rng.shuffle(order)
+
+    return Restarts(start)
+
+
+@wrong("spent_generator", "exhausted-generator")
+def a_hundred_epochs_in_stock(images, labels, batch_size, rng):
+    stock = (deal(images, labels, rng.permutation(len(labels)), batch_size) for _ in range(100))
+    return Restarts(lambda: next(stock, ()))
+
+
+@wrong("spent_generator", "weak-reshuffle")
+def five_orders_in_rotation(images, labels, batch_size, rng):
+    orders = itertools.cycle([rng.permutation(len(labels)) for _ in range(5)])
+    return Restarts(lambda: deal(images, labels, next(orders), batch_size))
+
+
 @right("per_row_loop")
 def take_for_each_batch(images, labels, order, standardise, batch_size):
     return ((standardise(images.take(r, 0)), labels.take(r)) for r in cut(order, batch_size))
@@ -335,3 +386,31 @@ def reorders_only_the_images(images, labels, order, standardise, batch_size):
 def reshapes_into_batches(images, labels, order, standardise, batch_size):
     rows = order[: len(order) // batch_size * batch_size].reshape(-1, batch_size)
     return zip(standardise(images[rows]), labels[rows], strict=True)
+
+
+@wrong("per_row_loop", "wrong-steps")
+def standardises_all_for_each_batch(images, labels, order, standardise, batch_size):
+    return ((standardise(images)[rows], labels[rows]) for rows in cut(order, batch_size))
+
+
+def labels_as_floats(loader):
+    return Restarts(lambda: ((images, labels * 1.0) for images, labels in loader))
+
+
+def labels_shifted(loader):
+    return Restarts(lambda: ((images, labels + 1) for images, labels in loader))
+
+
+def batches_of_two(loader):
+    return Restarts(lambda: (two for x, y in loader for two in deal(x, y, np.arange(len(y)), 2)))
+
+
+def first_batch_lost(loader):
+    return Restarts(lambda: itertools.islice(loader, 1, None))
+
+
+for exercise in ("write_batcher", "shuffled_apart", "spent_generator", "per_row_loop"):
+    spoiled(exercise, labels_as_floats, code="wrong-dtype")
+    spoiled(exercise, labels_shifted, code="zip-misaligned")
+    spoiled(exercise, batches_of_two, code="wrong-batch-size")
+    spoiled(exercise, first_batch_lost, code="missing-examples")

@@ -3,9 +3,9 @@
 from tfdata_course.chapters.c01_python_batching.epochs import (
     LOST_LAST_BATCH,
     SHUFFLED_APART,
-    SPENT_GENERATOR,
     WRITE_BATCHER,
 )
+from tfdata_course.chapters.c01_python_batching.restarting import SPENT_GENERATOR
 from tfdata_course.chapters.c01_python_batching.row_by_row import PER_ROW_LOOP
 
 EXERCISES = [WRITE_BATCHER, SHUFFLED_APART, LOST_LAST_BATCH, SPENT_GENERATOR, PER_ROW_LOOP]

@@ -1,36 +1,38 @@
 """Exercises on what a loader owes each epoch: every example, with its label, in a new order."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
 from tfdata_course.chapters.c01_python_batching import loaders
 from tfdata_course.chapters.c01_python_batching.loaders import Batch
-from tfdata_course.diagnosis import sources
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, views, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
-from tfdata_course.grading.pictures import ClassGrid
-from tfdata_course.grading.tracking import Examples, Run
+from tfdata_course.grading import views, workloads
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, first
+from tfdata_course.grading.pictures import Bars, ClassGrid
+from tfdata_course.grading.tracking import Run
 from tfdata_course.grading.workloads import awkward_sizes, for_each
 from tfdata_course.measure import reading
 
 Array = np.ndarray
 
+_EPOCHS = 12  # enough to show a few orders in rotation, or a row that never moves
 
-def _arrays(examples: Examples) -> Batch:
-    return examples.features.copy(), examples.labels.copy()
+
+def _sizes(rng: Rng) -> list[tuple[int, ...]]:
+    return [*awkward_sizes(100, 1100)(rng), (40, 40), (5, 1), (1, 3)]
 
 
 def batches(images: Array, labels: Array, batch_size: int) -> Iterable[Batch]:
     raise NotImplementedError
 
 
-@for_each(awkward_sizes(100, 400))
-def _in_order(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
-    examples = workloads.fashion(rng, count, by_class=True)
-    epoch = loaders.read(examples, answer(*_arrays(examples), batch_size))
+@for_each(lambda rng: [(*size, number == 0) for number, size in enumerate(_sizes(rng))])
+def _in_order(answer: Answer, rng: Rng, count: int, batch_size: int, by_class: bool) -> Run:
+    # Sorted input makes the clearest picture, but would hide an answer that sorts.
+    examples = workloads.fashion(rng, count, by_class=by_class)
+    epoch = loaders.read(examples, answer(*loaders.arrays(examples), batch_size))
     return examples.run([epoch], batch_size)
 
 
@@ -78,12 +80,14 @@ _INPUT_CHANGED = Fault(
 )
 
 
-@for_each(awkward_sizes(400, 1500))
+@for_each(awkward_sizes(400, 1200))
 def _called_each_epoch(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     examples = workloads.fashion(rng, count, by_class=True)
-    (images, labels), own_rng = _arrays(examples), rng.spawn(1)[0]
-    epochs = [loaders.read(examples, answer(images, labels, batch_size, own_rng)) for _ in range(2)]
-    disturbed = (images != examples.features).any((1, 2)) | (labels != examples.labels)
+    (images, labels), own_rng = loaders.arrays(examples), rng.spawn(1)[0]
+    epochs, disturbed = [], np.zeros(count, bool)
+    for _ in range(_EPOCHS):
+        epochs.append(loaders.read(examples, answer(images, labels, batch_size, own_rng)))
+        disturbed |= (images != examples.features).any((1, 2)) | (labels != examples.labels)
     return examples.run(epochs, batch_size, rows_disturbed=int(disturbed.sum()))
 
 
@@ -103,7 +107,8 @@ SHUFFLED_APART = Exercise(
     correctness=[
         *loaders.DELIVERS_BATCHES,
         loaders.DEALT_AFRESH,
-        Criterion("The arrays you were given are unchanged", _input_changed),
+        loaders.FULLY_SHUFFLED,
+        Criterion("The arrays you were given are unchanged", _input_changed, picture=views.nothing),
     ],
     picture=views.batch_makeup,
     hints=[
@@ -138,7 +143,7 @@ def _losses(images: Array, labels: Array) -> Array:
     return (images.mean((1, 2)) / 16 - labels) ** 2
 
 
-@for_each(awkward_sizes(100, 400))
+@for_each(_sizes)
 def _evaluations(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     examples = workloads.fashion(rng, count, by_class=True)
     scored: list[Batch] = []
@@ -151,7 +156,7 @@ def _evaluations(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
         scored.append((images, labels))
         return float(_losses(images, labels).mean()) if len(labels) else math.nan
 
-    reported = reading.require_number(answer(mean_loss, *_arrays(examples), batch_size))
+    reported = reading.require_number(answer(mean_loss, *loaders.arrays(examples), batch_size))
     true = float(_losses(examples.features, examples.labels).mean())
     return examples.run([examples.epoch(scored)], batch_size, reported=reported, true=true)
 
@@ -165,6 +170,15 @@ def _wrong_mean(seen: Run) -> Finding | None:
     )
 
 
+def _wrongly_scored(seen: Run) -> Finding | None:
+    return first(each.rule(seen) for each in loaders.DELIVERS_BATCHES)
+
+
+def _both_means(seen: Run) -> Bars | None:
+    means = {"over all the examples": seen.facts.true, "yours": seen.facts.reported}
+    return Bars("The mean loss.", means, "loss") if math.isfinite(seen.facts.reported) else None
+
+
 LOST_LAST_BATCH = Exercise(
     id="lost_last_batch",
     title="A score that depends on the batch size",
@@ -172,7 +186,9 @@ LOST_LAST_BATCH = Exercise(
     workload=_evaluations,
     correctness=[
         *loaders.DELIVERS_BATCHES,
-        Criterion("Every example counts equally in the result", _wrong_mean),
+        Criterion(
+            "Every example counts equally in the result", _wrong_mean, picture=_both_means
+        ).after(_wrongly_scored),
     ],
     picture=_wanted_and_made,
     hints=[
@@ -184,69 +200,4 @@ LOST_LAST_BATCH = Exercise(
     ],
     explanation="A mean times its count is a sum, and sums can be added however the data was cut. "
     "One division at the end gives every example the same weight, at any batch size.",
-)
-
-
-def make_loader(images: Array, labels: Array, batch_size: int, rng: Rng) -> Iterable[Batch]:
-    def one_epoch() -> Iterator[Batch]:
-        order = rng.permutation(len(labels))
-        for start in range(0, len(order), batch_size):
-            rows = order[start : start + batch_size]
-            yield images[rows], labels[rows]
-
-    return one_epoch()
-
-
-_RESUMES = Fault(
-    "loader-resumes",
-    "A new loop carries on where the last one stopped.",
-    why="One look at a batch, to check its shape, then costs the next epoch some examples.",
-    look="Where is the position kept: in the loader, or in something made for each loop?",
-)
-
-
-@for_each(awkward_sizes(400, 1000))
-def _looped_over(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
-    examples = workloads.fashion(rng, count, by_class=True)
-    loader = answer(*_arrays(examples), batch_size, rng.spawn(1)[0])
-    epochs = [loaders.read(examples, loader) for _ in range(2)]
-    next(loaders.pairs(loader, count), None)
-    return examples.run([*epochs, loaders.read(examples, loader)], batch_size)
-
-
-def _does_not_start_over(run: Run) -> Finding | None:
-    first, second, third = (len(epoch.ids) for epoch in run.epochs)
-    if first and not second:
-        return sources.EXHAUSTED_GENERATOR.found(
-            f"Epoch 1 had {first:,} examples, and epoch 2 had none."
-        )
-    if third < second == first:
-        return _RESUMES.found(
-            f"After a loop that stopped at its first batch, epoch 3 had {third:,} of {first:,}."
-        )
-    return None
-
-
-SPENT_GENERATOR = Exercise(
-    id="spent_generator",
-    title="A loader that works once",
-    starter=make_loader,
-    workload=_looped_over,
-    correctness=[
-        Criterion("Every loop starts a whole new epoch", _does_not_start_over),
-        loaders.EVERY_EXAMPLE_ONCE.after(_does_not_start_over),
-        criteria.LABELS_MATCH,
-        loaders.FULL_BATCHES,
-        loaders.DEALT_AFRESH.after(_does_not_start_over),
-    ],
-    picture=views.examples_by_epoch,
-    hints=[
-        "`one_epoch` is called once, so there is one generator, and the first epoch uses it up. "
-        "A list of its batches would last, but would it be shuffled again?",
-        "Every `for` loop begins by calling the `__iter__` method of the thing it loops over. "
-        "You can define a class inside `make_loader`.",
-        "Write a class whose `__iter__` returns `one_epoch()`, and return an instance of it.",
-    ],
-    explanation="The loader now holds the recipe for an epoch, and each loop gets a generator of "
-    "its own to hold the position. A `tf.data.Dataset` and its iterators share the work that way.",
 )

@@ -1,5 +1,6 @@
 """Reading a plain Python loader, and the shared rules worded for one."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -8,8 +9,8 @@ import numpy as np
 
 from tfdata_course.diagnosis import ordering
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, delivery
-from tfdata_course.grading.exercise import Criterion, Rule
+from tfdata_course.grading import criteria, delivery, shuffling, views
+from tfdata_course.grading.exercise import Criterion, first
 from tfdata_course.grading.tracking import Epoch, Examples, Run
 from tfdata_course.measure import reading
 
@@ -28,10 +29,17 @@ _WHERE_TO_LOOK = {
     delivery.WRONG_BATCH_SIZE: "Does each batch start `batch_size` rows after the one before?",
     delivery.WRONG_STEPS: "Follow one image through your code. How often is it standardised?",
     delivery.ORDER_CHANGED: "Which rows does the task want in the first batch?",
+    delivery.WRONG_TYPE: "Do you convert the labels, or copy them into an array of another type?",
+    shuffling.PARTIAL_SHUFFLE: "Could any row come first? Could any come last?",
+    ordering.WEAK_RESHUFFLE: "Does each epoch draw a whole new order, or reuse an earlier one?",
     ordering.FROZEN_SHUFFLE: "Is the order drawn anew, with new random numbers, in each epoch?",
     ordering.SHUFFLE_AFTER_BATCH: "Do you reorder the examples, or only the finished batches?",
     ordering.SMALL_SHUFFLE_BUFFER: "The input is sorted by class. Can any row land in any batch?",
 }
+
+
+def arrays(examples: Examples) -> Batch:
+    return examples.features.copy(), examples.labels.copy()
 
 
 def pairs(loader: Any, examples: int) -> Iterator[Batch]:
@@ -54,16 +62,16 @@ def read(examples: Examples, loader: Any) -> Epoch:
     return examples.epoch(pairs(loader, len(examples)))
 
 
-def criterion(name: str, rule: Rule) -> Criterion:
-    """`rule`, with its findings worded for a Python loader."""
+def reworded(criterion: Criterion) -> Criterion:
+    """With its findings worded for a Python loader."""
 
-    def reworded(run: Run) -> Finding | None:
-        finding = rule(run)
+    def rule(run: Run) -> Finding | None:
+        finding = criterion.rule(run)
         if finding is None or finding.fault not in _WHERE_TO_LOOK:
             return finding
         return replace(finding, fault=replace(finding.fault, look=_WHERE_TO_LOOK[finding.fault]))
 
-    return Criterion(name, reworded)
+    return replace(criterion, rule=rule)
 
 
 def _wrong_sizes(run: Run) -> Finding | None:
@@ -74,15 +82,49 @@ def _wrong_sizes(run: Run) -> Finding | None:
 
 
 def _not_dealt_afresh(run: Run) -> Finding | None:
-    before, after = run.epochs[-2:]
-    poorly_mixed = ordering.classes_poorly_mixed(after.batch_labels)
-    if frozen := ordering.same_order(before.batches, after.batches):
+    before, after = run.epochs[:2]
+    poorly_mixed = first(ordering.classes_poorly_mixed(epoch.batch_labels) for epoch in run.epochs)
+    # Two epochs of a handful of examples can agree by chance, so those get a single comparison.
+    compared = run.epochs if len(run.examples) > run.batch_size else [before, after]
+    in_turn = itertools.pairwise(epoch.batches for epoch in compared)
+    if frozen := first(itertools.starmap(ordering.same_order, in_turn)):
         return poorly_mixed or frozen
     return ordering.batches_keep_members(before.batches, after.batches) or poorly_mixed
 
 
-EVERY_EXAMPLE_ONCE = criterion(criteria.EVERY_EXAMPLE_ONCE.name, delivery.not_every_example_once)
-FULL_BATCHES = criterion(criteria.FULL_BATCHES.name, _wrong_sizes)
-DELIVERS_BATCHES = (EVERY_EXAMPLE_ONCE, criteria.LABELS_MATCH, FULL_BATCHES)
-ORDER_KEPT = criterion(criteria.ORDER_KEPT.name, delivery.order_changed)
-DEALT_AFRESH = criterion("Each epoch deals new, well-mixed batches", _not_dealt_afresh)
+def _left_in_place(run: Run) -> Finding | None:
+    """A few rows left out of the shuffle, such as the short batch's, move no statistic."""
+    count = len(run.examples)
+    if count * (run.batch_size / count) ** (len(run.epochs) - 1) > 1e-9:
+        return None
+    places = (
+        {(example, number) for number, batch in enumerate(epoch.batches) for example in batch}
+        for epoch in run.epochs
+    )
+    if not (stuck := set.intersection(*places)):
+        return None
+    return shuffling.PARTIAL_SHUFFLE.found(
+        f"{len(stuck):,} of {count:,} examples came in the same batch, counting from the first, "
+        f"in all {len(run.epochs)} epochs."
+    )
+
+
+def _not_fully_shuffled(run: Run) -> Finding | None:
+    if delivery.not_every_example_once(run):
+        return None
+    return shuffling.not_fully_shuffled(run) or _left_in_place(run)
+
+
+EVERY_EXAMPLE_ONCE = reworded(criteria.EVERY_EXAMPLE_ONCE)
+FULL_BATCHES = reworded(replace(criteria.FULL_BATCHES, rule=_wrong_sizes))
+SAME_TYPES = reworded(criteria.SAME_TYPES)
+DELIVERS_BATCHES = (EVERY_EXAMPLE_ONCE, criteria.LABELS_MATCH, SAME_TYPES, FULL_BATCHES)
+ORDER_KEPT = reworded(criteria.ORDER_KEPT)
+DEALT_AFRESH = reworded(
+    Criterion(
+        "Each epoch deals new, well-mixed batches", _not_dealt_afresh, picture=views.batch_makeup
+    )
+)
+FULLY_SHUFFLED = reworded(
+    replace(criteria.FULLY_SHUFFLED, rule=_not_fully_shuffled, picture=views.positions)
+).after(DEALT_AFRESH.rule)

@@ -12,7 +12,7 @@ from tfdata_course.chapters.c01_python_batching.loaders import Batch
 from tfdata_course.diagnosis import work
 from tfdata_course.diagnosis.findings import Finding
 from tfdata_course.grading import delivery
-from tfdata_course.grading.exercise import Answer, Exercise, Rng, SpeedTarget
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Bars
 from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.grading.workloads import awkward_sizes, for_each
@@ -50,17 +50,16 @@ def _standardise(images: Array) -> Array:
     return centred / centred.std((-2, -1), keepdims=True)
 
 
-@for_each(awkward_sizes(100, 400, under_a_batch=False))
+@for_each(awkward_sizes(100, 400))
 def _in_a_given_order(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     chosen = rng.choice(len(_thumbnails()[1]), count, replace=False)
     images, labels = (array[chosen] for array in _thumbnails())
     order = rng.permutation(count)
-    examples, calls = Examples(images[order], labels[order]), 0
+    examples, calls = Examples(images[order], labels[order]), []
 
     def standardise(given: Array) -> Array:
-        nonlocal calls
-        calls += 1
         made = _standardise(given)
+        calls.append(made.size // (14 * 14))
         for before, after in zip(
             *(np.reshape(a, (-1, 14, 14)) for a in (given, made)), strict=True
         ):
@@ -68,7 +67,7 @@ def _in_a_given_order(answer: Answer, rng: Rng, count: int, batch_size: int) -> 
         return made
 
     epoch = loaders.read(examples, answer(images, labels, order, standardise, batch_size))
-    return examples.run([epoch], batch_size, calls=calls)
+    return examples.run([epoch], batch_size, calls=len(calls), standardised=sum(calls))
 
 
 def _one_epoch_of_thumbnails(function: Callable[..., Iterable[Batch]], rng: Rng) -> float:
@@ -88,8 +87,26 @@ _ROW_BY_ROW = replace(
 
 
 def _row_by_row(seen: Run) -> Finding | None:
+    if len(seen.examples) < seen.batch_size:  # too few to tell calls from examples
+        return None
     finding = work.called_per_example("standardise", seen.facts.calls, len(seen.examples))
     return finding and replace(finding, fault=_ROW_BY_ROW)
+
+
+def _not_once_each(seen: Run) -> Finding | None:
+    if finding := delivery.wrong_steps(seen, ["standardise"]):
+        return finding
+    if seen.facts.standardised <= len(seen.examples):
+        return None
+    return delivery.WRONG_STEPS.found(
+        f"`standardise` was given {seen.facts.standardised:,} images, "
+        f"and there are only {len(seen.examples):,}."
+    )
+
+
+def _images_standardised(seen: Run) -> Bars:
+    counts = {"examples": len(seen.examples), "given to standardise": seen.facts.standardised}
+    return Bars("Each example should be standardised once.", counts, "images in one epoch")
 
 
 def _calls_made(seen: Run) -> Bars:
@@ -112,9 +129,10 @@ PER_ROW_LOOP = Exercise(
     correctness=[
         *loaders.DELIVERS_BATCHES,
         loaders.ORDER_KEPT,
-        loaders.criterion(
-            "Each image is standardised once",
-            lambda run: delivery.wrong_steps(run, ["standardise"]),
+        loaders.reworded(
+            Criterion(
+                "Each image is standardised once", _not_once_each, picture=_images_standardised
+            )
         ),
     ],
     efficiency=[
