@@ -8,6 +8,7 @@
 # images are real. Storage and the training step are simulated with sleeps, which leave the CPU
 # free as a disk and a GPU do, so you need no GPU and one core is enough. ⏱ marks an exercise that
 # is timed against its starter, on your machine. `course.hint("<id>")` gives hints one at a time.
+# A dataset that you return must be right in every epoch, even after a peek at its first batch.
 
 # %%
 import tfdata_course as course
@@ -24,7 +25,8 @@ import tensorflow as tf
 # cannot see why it made no difference.
 #
 # Call `train_step(images, labels)` on batches of `batch_size` loaded images: every example once, in
-# order, the short last batch included. The epoch must be at least **1.25×** as fast as the starter's.
+# order, the short last batch included. Make the waits overlap, so that the epoch is at least
+# **1.25×** as fast as the starter's.
 
 
 # %% exercise="overlap_training"
@@ -42,8 +44,8 @@ def train_epoch(paths, load, train_step, batch_size):
 # injected prefetch switched off, as it is for anyone who turns autotuning off.
 #
 # Return the same batches in the same order: each example through `load`, then `augment`. `load`
-# takes one example, and `augment` one example or a batch. An epoch of training on your batches must
-# be at least **1.25×** as fast as on the starter's.
+# takes one example, and `augment` one example or a batch. Make the waits overlap, so that an
+# epoch of training on your batches is at least **1.25×** as fast as on the starter's.
 
 
 # %% exercise="misplaced_prefetch"
@@ -62,8 +64,9 @@ def augmented_batches(paths, load, augment, batch_size):
 #
 # Go through `batches` once, in order, and call `train_step(images, labels)` on every batch. Return
 # the share of the time, from 0 to 1, that the loop spent waiting for a batch. The time that counts
-# runs **from the arrival of the first batch** to the end of the last step. The check watches the
-# same epoch with a clock of its own, and your figure must be within 0.08 of it.
+# runs **from the arrival of the first batch to the end of the last step**. Any step may be slow, and
+# a source may be slow to start or to end. The check watches the same epoch with a clock of its own,
+# and your figure must be within 0.08 of it.
 
 
 # %% exercise="waiting_meter"
@@ -90,10 +93,12 @@ def waiting_share(batches, train_step):
 #
 # Return the same batches in the same order, so that:
 #
-# - the buffer never holds more than the budget. The budget, the batch size and the images' dtype
-#   change from call to call; within a call, all batches have the same, fully known shape;
-# - within that, an epoch is at least **1.35×** as fast as the starter's. The budget for that run
-#   just covers a stall, and the epoch is too short for `AUTOTUNE` to find the depth.
+# - your stages together never hold more than the budget, which has room for at least one batch.
+#   The budget, the batch size and the images' dtype change from call to call; within a call, all
+#   batches have the same, fully known shape;
+# - within that, an epoch is at least **1.35×** as fast as the starter's, which takes a buffer that
+#   covers more than half a stall. The budget for that run covers a stall with one batch to spare,
+#   and the epoch is too short for `AUTOTUNE` to find the depth.
 
 
 # %% exercise="absorb_bursts"
@@ -106,8 +111,9 @@ def steady_batches(batches, budget_bytes):
 # ## 5. Predict the timeline
 #
 # Write the model behind the lesson's slider, in plain Python. Batch `i` takes `load_times[i]`
-# milliseconds to load and `step_times[i]` to train on. Return a list of the moments at which the
-# steps end, when the first load starts at 0 and everything happens as early as these rules allow:
+# milliseconds to load and `step_times[i]` to train on. The times are positive whole numbers, and
+# there is at least one batch. Return a list of the moments at which the steps end, when the first
+# load starts at 0 and everything happens as early as these rules allow:
 #
 # - The loader makes one batch at a time, in order, and the model trains on one at a time, in order.
 # - The buffer has `depth` places. A batch takes a place when its load **starts**, and gives it up

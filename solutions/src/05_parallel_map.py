@@ -7,8 +7,9 @@
 #
 # All five are timed (⏱). The check first makes sure that your data is right, then races your
 # function against a baseline on this machine, taking turns. The clock runs from the call of your
-# function to the end of the first epoch. In every exercise each example comes once an epoch, and where
-# there is a `batch_size` they come in batches of that size, the short last batch included.
+# function to the end of the first epoch. In every exercise each example comes once an epoch with
+# its label, and where there is a `batch_size` they come in batches of that size, the short last
+# batch included. That must hold in every epoch, even after a peek at the first element.
 
 # %%
 import tfdata_course as course
@@ -41,7 +42,7 @@ def loaded_batches(examples, load, batch_size):
 # on them, and takes either one example or a whole batch. Nothing here waits, and yet the pipeline
 # is slow.
 #
-# Apply `scale` to every example, **keep the order**, and be at least **2×** as fast as the starter.
+# Apply `scale` once to every example, **keep the order**, and be at least **2×** as fast as the starter.
 
 
 # %% exercise="vectorize_map"
@@ -57,9 +58,9 @@ def scaled_batches(examples, scale, batch_size):
 # and gives it a mean of 0 and a standard deviation of 1. It works, but Keras refuses the result,
 # because its shape is unknown.
 #
-# Give the same `float32` values in the same order, with a known image shape, and with no Python
-# running for each element: no `py_function`, `numpy_function` or generator. Be at least **1.5×** as
-# fast as the starter.
+# Give the same `float32` values (to within 0.001) and the same labels, in the same order, with a
+# known image shape, and with no Python running inside the pipeline: no `py_function`,
+# `numpy_function` or generator. Be at least **1.5×** as fast as the starter.
 
 
 # %% exercise="native_ops"
@@ -80,8 +81,9 @@ def standardised_batches(examples, batch_size):
 # millisecond, but one in twelve takes eighty times as long. The starter already uses all eight
 # connections, and is hardly faster than one would be.
 #
-# Be at least **1.3×** as fast as the starter without going over the limit. Return single loaded
-# examples, not batches. They are for training, so their order does not matter.
+# Make the slow requests overlap, and be at least **1.3×** as fast as the starter, without ever going
+# over the limit. Unless your options say otherwise, the pipeline runs on 16 threads. Return single
+# loaded examples, not batches. They are for training, so their order does not matter.
 
 
 # %% exercise="stragglers"
@@ -98,7 +100,7 @@ def loaded_examples(examples, load):
 # Options that you apply later override those.
 #
 # **Keep the order**, and be at least **1.6×** as fast as two calls at a time, which is the best
-# that the starter can do. Aim to have eight or more requests waiting at once.
+# that the starter can do. That takes at least four requests waiting at once, and more is faster.
 
 
 # %% exercise="beat_autotune"

@@ -1,3 +1,4 @@
+import functools
 import itertools
 import math
 import time
@@ -6,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import tensorflow as tf
 
-from tests.answers import right, wasteful, wrong
+from tests.answers import right, spoiled, spoilers, wasteful, wrong
 
 AUTOTUNE = tf.data.AUTOTUNE
 to_device = tf.data.experimental.prefetch_to_device
@@ -15,6 +16,12 @@ to_device = tf.data.experimental.prefetch_to_device
 def last_device():
     """A GPU where there is one."""
     return tf.config.list_logical_devices()[-1].name
+
+
+@right("overlap_training")
+def loads_side_by_side_and_then_trains(paths, load, train_step, batch_size):
+    for images, labels in list(paths.batch(batch_size).map(load, 16)):
+        train_step(images, labels)
 
 
 @right("overlap_training")
@@ -65,6 +72,25 @@ def drops_the_short_batch(paths, load, train_step, batch_size):
         train_step(images, labels)
 
 
+@wrong("overlap_training", "order-changed")
+def lets_batches_overtake(paths, load, train_step, batch_size):
+    for batch in paths.batch(batch_size).map(load, 2, deterministic=False):
+        train_step(*batch)
+
+
+@wrong("overlap_training", "zip-misaligned")
+def labels_from_another_pass(paths, load, train_step, batch_size):
+    labels = paths.shuffle(1000).batch(batch_size)
+    for (images, _), (_, other) in zip(paths.batch(batch_size).map(load), labels, strict=True):
+        train_step(images, other)
+
+
+@wrong("overlap_training", "wrong-batch-size")
+def batches_of_four(paths, load, train_step, batch_size):
+    for batch in paths.batch(4).map(load).prefetch(2):
+        train_step(*batch)
+
+
 @wrong("overlap_training", "wrong-type")
 def maps_the_step_too(paths, load, train_step, batch_size):
     list(paths.batch(batch_size).map(load).map(train_step).prefetch(2))
@@ -98,15 +124,8 @@ def deeper_in_the_same_place(paths, load, augment, batch_size):
 
 
 @wasteful("misplaced_prefetch", "taking-turns")
-def moved_one_line_only(paths, load, augment, batch_size):
-    return paths.map(load).batch(batch_size).prefetch(AUTOTUNE).map(augment)
-
-
-@wasteful("misplaced_prefetch", "taking-turns")
-def result_not_kept(paths, load, augment, batch_size):
-    ds = paths.map(load).batch(batch_size).map(augment)
-    ds.prefetch(AUTOTUNE)
-    return ds
+def two_single_images_in_stock(paths, load, augment, batch_size):
+    return paths.map(load).map(augment).prefetch(2).batch(batch_size)
 
 
 @wrong("misplaced_prefetch", "wrong-steps")
@@ -115,8 +134,13 @@ def removes_the_slow_stage(paths, load, augment, batch_size):
 
 
 @wrong("misplaced_prefetch", "order-changed")
-def adds_a_shuffle(paths, load, augment, batch_size):
-    return paths.shuffle(1000).map(load).batch(batch_size).map(augment).prefetch(2)
+def order_left_to_luck(paths, load, augment, batch_size):
+    return paths.map(load).batch(batch_size).map(augment, 2, deterministic=False)
+
+
+for exercise in ("misplaced_prefetch", "absorb_bursts"):
+    spoiled(exercise, spoilers.first_batch_lost, spoilers.labels_reversed, spoilers.batches_of_two)
+    spoiled(exercise, spoilers.labels_as_floats, spoilers.batches_reversed, spoilers.position_kept)
 
 
 def waits_and_steps(batches, train_step):
@@ -138,17 +162,16 @@ def adds_up_the_waits(batches, train_step):
 
 
 @right("waiting_meter")
-def times_next_after_a_whole_first_step(batches, train_step):
+def times_each_next(batches, train_step):
     iterator = iter(batches)
-    train_step(*next(iterator))
+    batch = next(iterator)
     begun, waiting = time.time(), 0
     while True:
+        train_step(*batch)
         asked = time.time()
-        batch = next(iterator, None)
-        if batch is None:
+        if (batch := next(iterator, None)) is None:
             return waiting / (asked - begun)
         waiting += time.time() - asked
-        train_step(*batch)
 
 
 @right("waiting_meter")
@@ -181,15 +204,39 @@ def median_hides_the_stall(batches, train_step):
 
 
 @wrong("waiting_meter", "wrong-share")
-def reports_the_busy_share(batches, train_step):
+def first_step_as_a_warm_up(batches, train_step):
     waits, steps = waits_and_steps(batches, train_step)
-    return steps.sum() / (waits[1:].sum() + steps.sum())
+    return waits[1:].sum() / (waits[1:].sum() + steps[1:].sum())
 
 
-@wrong("waiting_meter", "missing-examples")
-def throws_the_first_batch_away(batches, train_step):
-    waits, steps = waits_and_steps(batches.skip(1), train_step)
-    return waits[1:].sum() / (waits[1:].sum() + steps.sum())
+@wrong("waiting_meter", "end-counted")
+def stops_the_clock_after_the_loop(batches, train_step):
+    begun = time.perf_counter()
+    waits, steps = waits_and_steps(batches, train_step)
+    return 1 - steps.sum() / (time.perf_counter() - begun - waits[0])
+
+
+@wrong("waiting_meter", "wrong-share")
+def loads_before_it_measures(batches, train_step):
+    return adds_up_the_waits(list(batches), train_step)
+
+
+@wrong("waiting_meter", "read-again")
+def warms_up_with_another_pass(batches, train_step):
+    next(iter(batches))
+    return adds_up_the_waits(batches, train_step)
+
+
+def meters_spoiled_batches(spoil):
+    def answer(batches, train_step):
+        return adds_up_the_waits(spoil(batches), train_step)
+
+    answer.__name__ = spoil.__name__
+    wrong("waiting_meter", spoil.code)(answer)
+
+
+for name in ("first_batch_lost", "labels_reversed", "batches_of_two", "batches_reversed"):
+    meters_spoiled_batches(getattr(spoilers, name))
 
 
 def spec_bytes(batches):
@@ -197,11 +244,8 @@ def spec_bytes(batches):
 
 
 @right("absorb_bursts")
-def images_only_with_one_to_spare(batches, budget_bytes):
-    images = batches.element_spec[0]
-    return batches.prefetch(
-        max(1, budget_bytes // (math.prod(images.shape) * images.dtype.size) - 1)
-    )
+def one_to_spare(batches, budget_bytes):
+    return batches.prefetch(max(1, budget_bytes // spec_bytes(batches) - 1))
 
 
 @right("absorb_bursts")
@@ -241,18 +285,25 @@ def one_stall_deep_whatever_the_budget(batches, budget_bytes):
 
 
 @wasteful("absorb_bursts", "prefetch-over-budget")
-def forgets_the_dtype(batches, budget_bytes):
-    return batches.prefetch(budget_bytes // math.prod(batches.element_spec[0].shape))
+def leaves_out_the_labels(batches, budget_bytes):
+    images = batches.element_spec[0]
+    return batches.prefetch(budget_bytes // (math.prod(images.shape) * images.dtype.size))
 
 
-@wrong("absorb_bursts", "missing-examples")
-def stops_before_the_stall(batches, budget_bytes):
-    return batches.take(budget_bytes // spec_bytes(batches)).prefetch(2)
+@wasteful("absorb_bursts", "prefetch-over-budget")
+def one_to_spare_for_the_labels(batches, budget_bytes):
+    images = batches.element_spec[0]
+    return batches.prefetch(budget_bytes // (math.prod(images.shape) * images.dtype.size) - 1)
 
 
-@wrong("absorb_bursts", "order-changed")
-def shuffle_as_a_buffer(batches, budget_bytes):
-    return batches.shuffle(budget_bytes // spec_bytes(batches))
+@wasteful("absorb_bursts", "prefetch-over-budget")
+def never_fewer_than_two(batches, budget_bytes):
+    return batches.prefetch(max(2, budget_bytes // spec_bytes(batches)))
+
+
+@wasteful("absorb_bursts", "prefetch-over-budget")
+def caches_as_well(batches, budget_bytes):
+    return batches.cache().prefetch(budget_bytes // spec_bytes(batches))
 
 
 @right("predict_steps")
@@ -274,8 +325,6 @@ def millisecond_by_millisecond(load_times, step_times, depth):
 
 @right("predict_steps")
 def by_recursion(load_times, step_times, depth):
-    import functools
-
     @functools.cache
     def loaded(i):
         if i < 0:
@@ -324,6 +373,11 @@ def frees_the_place_when_the_step_ends(load_times, step_times, depth):
         return ends[i - depth] if i >= depth else 0
 
     return with_room_from(room, load_times, step_times, depth)
+
+
+@wrong("predict_steps", "depth-mispredicted")
+def deep_counts_as_unlimited(load_times, step_times, depth):
+    return as_an_array(load_times, step_times, depth if depth < 5 else len(load_times))
 
 
 @wrong("predict_steps", "overlap-mispredicted")

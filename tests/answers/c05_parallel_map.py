@@ -1,12 +1,18 @@
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import numpy as np
 import tensorflow as tf
 
-from tests.answers import right, wasteful, wrong
+from tests.answers import right, spoiled, spoilers, wasteful, wrong
 
 Dataset = tf.data.Dataset
 AUTOTUNE = tf.data.AUTOTUNE
+
+for exercise in ("parallel_map", "vectorize_map", "native_ops", "beat_autotune"):
+    spoiled(exercise, spoilers.first_batch_lost, spoilers.labels_reversed, spoilers.batches_of_two)
+    spoiled(exercise, spoilers.position_kept)
+spoiled("native_ops", spoilers.labels_as_floats, spoilers.batches_reversed)
+spoiled("stragglers", spoilers.position_kept)
 
 
 def _threads(count):
@@ -83,9 +89,16 @@ def loaded_while_opening(examples, load, batch_size):
     return ds.batch(batch_size)
 
 
+@wasteful("parallel_map", "serial-calls")
+def many_calls_on_one_thread(examples, load, batch_size):
+    return examples.map(load, 8).batch(batch_size).with_options(_threads(1))
+
+
 @wrong("parallel_map", "missing-examples")
-def loads_half(examples, load, batch_size):
-    return examples.shard(2, 0).map(load, AUTOTUNE).batch(batch_size)
+def spent_after_one_epoch(examples, load, batch_size):
+    batches = examples.map(load, 8).batch(batch_size)
+    iterator = iter(batches)
+    return Dataset.from_generator(lambda: iterator, output_signature=batches.element_spec)
 
 
 @wrong("parallel_map", "wrong-steps")
@@ -129,6 +142,12 @@ def scaled_in_one_call(examples, scale, batch_size):
     return Dataset.from_tensor_slices(everything).batch(batch_size)
 
 
+@right("vectorize_map")
+def vectorised_by_tensorflow(examples, scale, batch_size):
+    ds = examples.batch(batch_size)
+    return ds.map(lambda *batch: tf.vectorized_map(lambda pair: scale(*pair), batch))
+
+
 @wasteful("vectorize_map", "unvectorized-map")
 def more_workers(examples, scale, batch_size):
     return examples.map(scale, num_parallel_calls=AUTOTUNE).batch(batch_size).prefetch(AUTOTUNE)
@@ -152,6 +171,12 @@ def shuffles(examples, scale, batch_size):
 @wrong("vectorize_map", "wrong-batch-size")
 def larger_batches(examples, scale, batch_size):
     return examples.batch(4 * batch_size).map(scale)
+
+
+@wrong("vectorize_map", "wrong-batch-size")
+def short_batch_at_every_seam(examples, scale, batch_size):
+    scaled = examples.batch(2048).map(scale)
+    return scaled.flat_map(lambda *chunk: Dataset.from_tensor_slices(chunk).batch(batch_size))
 
 
 def _standardised(images, axis, padding):
@@ -195,6 +220,28 @@ def numpy_function_instead(examples, batch_size):
     return examples.batch(batch_size).map(standardise)
 
 
+@wasteful("native_ops", "python-in-map")
+def generator_instead(examples, batch_size):
+    ds = examples.batch(batch_size)
+    spec = tf.TensorSpec([None, 32, 32]), ds.element_spec[1]
+    return Dataset.from_generator(
+        lambda: ((_in_numpy(x), y) for x, y in ds.as_numpy_iterator()), output_signature=spec
+    )
+
+
+@wrong("native_ops", "order-changed")
+def order_left_to_luck(examples, batch_size):
+    def standardise(images, labels):
+        return _standardised(images, [1, 2], [[0, 0], [2, 2], [2, 2]]), labels
+
+    return examples.batch(batch_size).map(standardise, 2, deterministic=False)
+
+
+@wrong("native_ops", "wrong-values")
+def spread_of_a_sample(examples, batch_size):
+    return one_image_at_a_time(examples, batch_size).map(lambda x, y: (x * (1023 / 1024) ** 0.5, y))
+
+
 @wrong("native_ops", "unknown-shape")
 def shape_still_lost(examples, batch_size):
     ds = examples.batch(batch_size)
@@ -232,6 +279,16 @@ def order_kept_by_a_long_queue(examples, load):
     return _python_pool(examples, load, 8)
 
 
+@right("stragglers")
+def long_queue_on_eight_threads(examples, load):
+    return examples.map(load, 64).with_options(_threads(8))
+
+
+@wasteful("stragglers", "head-of-line-blocking")
+def shuffled_beforehand(examples, load):
+    return examples.shuffle(100).map(load, 8)
+
+
 @wasteful("stragglers", "head-of-line-blocking")
 def deep_prefetch(examples, load):
     return examples.map(load, 8).prefetch(100)
@@ -250,6 +307,32 @@ def stops_early(examples, load):
 @wrong("stragglers", "too-many-connections")
 def more_workers_than_allowed(examples, load):
     return examples.map(load, 64)
+
+
+@wrong("stragglers", "too-many-connections")
+def one_connection_too_many(examples, load):
+    return examples.map(load, 9, deterministic=False)
+
+
+@wrong("stragglers", "too-many-connections")
+def limit_left_to_autotune(examples, load):
+    return examples.map(load, AUTOTUNE, deterministic=False)
+
+
+@wrong("stragglers", "zip-misaligned")
+def labels_zipped_on_afterwards(examples, load):
+    images = examples.map(lambda *pair: load(*pair)[0], 8, deterministic=False)
+    return Dataset.zip(images, examples.map(lambda _, label: label))
+
+
+@wrong("stragglers", "wrong-steps")
+def makes_no_requests(examples, load):
+    return examples.prefetch(8)
+
+
+@wrong("stragglers", "wrong-type")
+def returns_batches(examples, load):
+    return examples.map(load, 8, deterministic=False).batch(8)
 
 
 @right("beat_autotune")
@@ -282,6 +365,22 @@ def order_given_up(examples, load, batch_size):
     return examples.shuffle(16).map(load, 16).batch(batch_size).with_options(_threads(16))
 
 
-@wrong("beat_autotune", "missing-examples")
-def fewer_requests(examples, load, batch_size):
-    return examples.take(batch_size).map(load, 16).batch(batch_size).with_options(_threads(16))
+@wrong("beat_autotune", "order-changed")
+def results_as_they_complete(examples, load, batch_size):
+    def loaded():
+        with ThreadPoolExecutor(16) as pool:
+            futures = [pool.submit(load, *pair) for pair in examples]
+            yield from (future.result() for future in as_completed(futures))
+
+    spec = examples.map(load).element_spec
+    return Dataset.from_generator(loaded, output_signature=spec).batch(batch_size)
+
+
+@wrong("beat_autotune", "wrong-steps")
+def no_requests(examples, load, batch_size):
+    return examples.batch(batch_size).with_options(_threads(16))
+
+
+@wasteful("beat_autotune", "too-few-in-flight")
+def three_at_a_time(examples, load, batch_size):
+    return examples.map(load, 16).batch(batch_size).with_options(_threads(3))

@@ -2,25 +2,24 @@
 
 import bisect
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from tfdata_course.grading.exercise import Rng
 from tfdata_course.grading.pictures import Timeline
 from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.measure import guard, reading
-from tfdata_course.measure.probes import CallLog, Span, covered
+from tfdata_course.measure.probes import CallLog, Span, covered, elapsed
 
 
 class SleepingStep:
     """A training step that leaves the host idle, as an accelerator's does, and keeps its batches.
 
-    More than `limit` calls are a runaway.
+    Step `n` takes `seconds(n)`. More than `limit` calls are a runaway.
     """
 
-    def __init__(self, seconds: float, limit: int) -> None:
+    def __init__(self, seconds: Callable[[int], float], limit: int) -> None:
         self._seconds, self._limit = seconds, limit
         self._log = CallLog()
         self._batches: list[Any] = []
@@ -32,7 +31,7 @@ class SleepingStep:
             raise guard.Runaway("endless", f"It was still training after {self._limit:,} steps.")
         with self._log.call():
             self._batches.append((images, labels))
-            time.sleep(self._seconds)
+            time.sleep(self._seconds(len(self._log)))
 
     @property
     def spans(self) -> list[Span]:
@@ -47,11 +46,27 @@ class SleepingStep:
             self(*reading.require_pair(batch))
 
 
-def fed_run(examples: Examples, batch_size: int, step: SleepingStep, **facts: Any) -> Run:
+def paced_step(seconds: float, batches: int, limit: int) -> SleepingStep:
+    """The last step is instant. No load can overlap it, which would weigh on so short an epoch."""
+    return SleepingStep(lambda number: seconds * (number < batches - 1), limit)
+
+
+def fed_run(
+    examples: Examples,
+    batch_size: int,
+    step: SleepingStep,
+    dataset: tf.data.Dataset | None = None,
+    **facts: Any,
+) -> Run:
     """Its facts have the spans of the `steps`, and as `loads` those of every other function."""
     epoch = examples.epoch(step.batches)
     loads = [span for spans in epoch.calls.values() for span in spans]
-    return examples.run([epoch], batch_size, steps=step.spans, loads=loads, **facts)
+    return examples.run([epoch], batch_size, dataset, steps=step.spans, loads=loads, **facts)
+
+
+def epoch_seconds(fed: Run) -> float:
+    """From the first load to the last step's end: without tracing, but with work done up front."""
+    return elapsed(fed.facts.loads + fed.facts.steps)
 
 
 def timeline(fed: Run) -> Timeline:
@@ -66,12 +81,6 @@ def without_injection(dataset: tf.data.Dataset) -> tf.data.Dataset:
     options = tf.data.Options()
     options.experimental_optimization.inject_prefetch = False
     return reading.with_threads(dataset).with_options(options)
-
-
-def sizes(rng: Rng, batches: int) -> tuple[int, int]:
-    """`(examples, batch size)` that make `batches` batches, the last one short."""
-    batch_size = int(rng.integers(4, 7))  # small, so that a map over single examples costs little
-    return batches * batch_size - int(rng.integers(1, 3)), batch_size
 
 
 def loading_alone(loads: Sequence[Span], steps: Sequence[Span]) -> float:

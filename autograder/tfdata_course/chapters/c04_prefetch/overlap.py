@@ -1,31 +1,26 @@
-"""The timed exercises: getting work behind a buffer, and sizing the buffer.
+"""Exercises on getting slow work behind a buffer.
 
-Input and step both sleep, so overlapping them needs no second core. The clock runs from the first
-load to the end of the last step: tracing is left out, and work done up front is not.
+Input and step both sleep, so overlapping them needs no second core.
 """
 
-import numpy as np
+from collections.abc import Callable, Iterator
+
 import tensorflow as tf
 
 from tfdata_course.chapters.c04_prefetch import feeding
-from tfdata_course.chapters.c04_prefetch.feeding import (
-    SleepingStep,
-    fed_run,
-    sizes,
-    timeline,
-    without_injection,
-)
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
-from tfdata_course.grading.tracking import Delay, Examples, Run
-from tfdata_course.grading.workloads import IMAGE, PATH, PIXELS, Workload, for_each
+from tfdata_course.grading.tracking import Delay, Run
+from tfdata_course.grading.workloads import IMAGE, PATH, Workload, awkward_sizes, for_each
 from tfdata_course.measure import reading
-from tfdata_course.measure.probes import covered, elapsed
+from tfdata_course.measure.probes import calls_in_flight, covered
 
-# Overlap can at best halve the time; these workloads give a right answer about 1.85.
+# Overlap can at best halve the time, and this workload comes close to that.
 _SPEEDUP = 1.25
-_BATCHES, _SECONDS = 12, 0.014
+# Examples, batch size and seconds a batch. Small batches keep a map over single examples cheap.
+_PACED = 36, 4, 0.028
+_SLOW_PACED = 24, 4, 0.1
 
 _TAKING_TURNS = Fault(
     "taking-turns",
@@ -36,39 +31,47 @@ _TAKING_TURNS = Fault(
 )
 
 
-def _taking_turns(fed: Run) -> Finding | None:
-    if len(fed.facts.steps) < _BATCHES:  # the short workloads do not sleep
-        return None
-    alone, training = (
-        feeding.loading_alone(fed.facts.loads, fed.facts.steps),
-        covered(fed.facts.steps),
-    )
-    if alone < 0.55 * training:
+def _taking_turns(fed: Run, needed: float = 1.1) -> Finding | None:
+    """Loads that overlap only each other count too: that is another way to be fast enough."""
+    steps, seconds = fed.facts.steps, fed.facts.seconds
+    slow = [(start, end) for start, end in fed.facts.loads if end - start > 0.8 * seconds]
+    if not seconds or calls_in_flight(slow + steps) >= needed:
         return None
     return _TAKING_TURNS.found(
-        f"The model trained for {training * 1000:.0f} ms, and stood idle for another "
-        f"{alone * 1000:.0f} ms while its input was made."
+        f"The model trained for {covered(steps) * 1000:.0f} ms, and stood idle for another "
+        f"{feeding.loading_alone(fed.facts.loads, steps) * 1000:.0f} ms while its input was made."
     )
 
 
-def _slow_then_quick(rng: Rng) -> list[tuple[int, float]]:
-    """`(batches, seconds for each)`."""
-    return [(_BATCHES, _SECONDS), (int(rng.integers(3, _BATCHES)), 0.0)]
+def _paced_then_quick(quick: Workload) -> Callable[[Answer, Rng], Iterator[Run]]:
+    def workload(answer: Answer, rng: Rng) -> Iterator[Run]:
+        paced = quick.observe(answer, rng, *_PACED)
+        # A busy machine can keep short waits apart, so long ones have the last word.
+        yield quick.observe(answer, rng, *_SLOW_PACED) if _taking_turns(paced) else paced
+        yield from quick(answer, rng)
+
+    return workload
 
 
-def _clock(fed: Run) -> float:
-    return elapsed(fed.facts.loads + fed.facts.steps)
+def _overlaps(workload: Workload) -> list[Criterion | SpeedTarget]:
+    return [
+        Criterion("The waits overlap", _taking_turns, points=0),
+        SpeedTarget(
+            f"An epoch is at least {_SPEEDUP}× as fast as the starter's",
+            workload.trial(*_PACED, clock=feeding.epoch_seconds),
+            _SPEEDUP,
+            lambda fed: _taking_turns(fed, needed=1.3),
+            points=2,
+        ),
+    ]
 
 
-def _overlaps(workload: Workload) -> SpeedTarget:
-    name = f"An epoch is at least {_SPEEDUP}× as fast as the starter's"
-    trial = workload.trial(_BATCHES, _SECONDS, clock=_clock)
-    return SpeedTarget(name, trial, _SPEEDUP, _taking_turns, points=2)
-
-
-def _once_a_batch(seconds: float, batch_size: int) -> Delay:
-    """One long sleep a batch: many short ones would overrun on a busy machine."""
-    return lambda example: seconds * (example % batch_size == batch_size // 3)
+def _delay(seconds: float, batch_size: int) -> Delay:
+    """One sleep a batch, since many short ones would overrun on a busy machine. The first batch
+    has none, since no step can overlap it."""
+    if not seconds:  # one late example shows whether the others may overtake it
+        return lambda example: 0.025 * (example == 0)
+    return lambda example: seconds * (example > batch_size and (example + 1) % batch_size == 0)
 
 
 def train_epoch(paths: tf.data.Dataset, load: Answer, train_step: Answer, batch_size: int) -> None:
@@ -78,9 +81,8 @@ def train_epoch(paths: tf.data.Dataset, load: Answer, train_step: Answer, batch_
         train_step(images, labels)
 
 
-@for_each(_slow_then_quick)
-def _own_loop(answer: Answer, rng: Rng, batches: int, seconds: float) -> Run:
-    count, batch_size = sizes(rng, batches)
+@for_each(awkward_sizes(30, 60))
+def _own_loop(answer: Answer, rng: Rng, count: int, batch_size: int, seconds: float = 0) -> Run:
     paths, _ = workloads.fashion_files(rng, count)
     images = workloads.to_unit_range(workloads.fashion(rng, count).features)
     load = paths.step(
@@ -88,22 +90,22 @@ def _own_loop(answer: Answer, rng: Rng, batches: int, seconds: float) -> Run:
         lambda path: images[paths.origin(path).example],
         PATH,
         IMAGE,
-        delay=_once_a_batch(seconds, batch_size),
+        delay=_delay(seconds, batch_size),
         batches=True,
     )
-    step = SleepingStep(seconds, limit=2 * count)
+    step = feeding.paced_step(seconds, count // batch_size, limit=2 * count)
     answer(reading.with_threads(paths.dataset), load, step, batch_size)
-    return fed_run(paths, batch_size, step)
+    return feeding.fed_run(paths, batch_size, step, seconds=seconds)
 
 
 OVERLAP_TRAINING = Exercise(
     id="overlap_training",
     title="A prefetch with nothing to do",
     starter=train_epoch,
-    workload=_own_loop,
+    workload=_paced_then_quick(_own_loop),
     correctness=(*criteria.DELIVERS_IN_ORDER, criteria.applies("load")),
-    efficiency=[_overlaps(_own_loop)],
-    picture=timeline,
+    efficiency=_overlaps(_own_loop),
+    picture=feeding.timeline,
     points=1,
     hints=[
         "`prefetch` runs the stages before it on a thread of its own. Which stages are those here, "
@@ -128,27 +130,35 @@ def augmented_batches(
     return ds
 
 
-@for_each(_slow_then_quick)
-def _two_stages(answer: Answer, rng: Rng, batches: int, seconds: float) -> Run:
-    count, batch_size = sizes(rng, batches)
+@for_each(awkward_sizes(30, 60))
+def _two_stages(answer: Answer, rng: Rng, count: int, batch_size: int, seconds: float = 0) -> Run:
     paths, load = workloads.fashion_files(rng, count)
-    delay = _once_a_batch(seconds, batch_size)
+    delay = _delay(seconds, batch_size)
     augment = paths.step(
         "augment", lambda image: 1 - image, IMAGE, IMAGE, delay=delay, batches=True
     )
-    step = SleepingStep(seconds, limit=2 * count)
-    step.train_on(answer(without_injection(paths.dataset), load, augment, batch_size))
-    return fed_run(paths, batch_size, step)
+    dataset = answer(feeding.without_injection(paths.dataset), load, augment, batch_size)
+    step = feeding.paced_step(seconds, count // batch_size, limit=2 * count)
+    step.train_on(dataset)
+    fed = feeding.fed_run(paths, batch_size, step, dataset, seconds=seconds)
+    if not seconds:
+        fed.epochs.append(paths.read(dataset))
+    return fed
 
 
 MISPLACED_PREFETCH = Exercise(
     id="misplaced_prefetch",
     title="A prefetch in the wrong place",
     starter=augmented_batches,
-    workload=_two_stages,
-    correctness=(*criteria.DELIVERS_IN_ORDER, criteria.applies("load", "augment")),
-    efficiency=[_overlaps(_two_stages)],
-    picture=timeline,
+    workload=_paced_then_quick(_two_stages),
+    correctness=(
+        *criteria.DELIVERS_IN_ORDER,
+        criteria.SAME_TYPES,
+        criteria.applies("load", "augment"),
+    ),
+    peek=True,
+    efficiency=_overlaps(_two_stages),
+    picture=feeding.timeline,
     points=1,
     hints=[
         "Look at the picture. Which function runs while the model trains, and which never does?",
@@ -159,111 +169,4 @@ MISPLACED_PREFETCH = Exercise(
     explanation="A `prefetch` hides everything upstream of it and nothing downstream. At the very "
     "end it hides the whole pipeline, and what it holds are finished batches, where before it held "
     "two single images.",
-)
-
-
-def steady_batches(batches: tf.data.Dataset, budget_bytes: int) -> tf.data.Dataset:
-    return batches.prefetch(1)
-
-
-_STALL_STEPS, _QUICK_STEP = 12, 0.007
-_BURST_SPEEDUP = 1.35  # half the depth that fits gives about 1.3
-
-_OVER_BUDGET = Fault(
-    "prefetch-over-budget",
-    "The buffer holds more than the budget allows.",
-    why="Every waiting batch is kept whole in memory.",
-    look="What is one element here, and how many bytes is it? Its dtype matters.",
-    severity="warning",
-)
-_SHALLOW_BUFFER = Fault(
-    "shallow-prefetch",
-    "The buffer runs dry during a stall.",
-    why="Each batch in stock covers one step of a stall, and the model waits out the rest.",
-    look="How many of these batches fit in `budget_bytes`?",
-    severity="warning",
-)
-
-
-def _held(seen: Run) -> int:
-    # Earlier loads than these were a look at the data, and were thrown away.
-    steps = seen.facts.steps
-    return feeding.most_batches_ahead(seen.facts.loads[-len(steps) :], steps)
-
-
-def _usage(seen: Run) -> str:
-    return (
-        f"It held up to {_held(seen)} of these {seen.facts.batch_bytes:,}-byte batches, and "
-        f"`budget_bytes={seen.facts.budget:,}` has room for {seen.facts.fit}."
-    )
-
-
-def _stalling_source(
-    examples: Examples, batch_size: int, spec: tf.TensorSpec, stall_every: int | None
-) -> tf.data.Dataset:
-    def delay(example: int) -> float:
-        stalls = stall_every and example and example % (stall_every * batch_size) == 0
-        return _STALL_STEPS * _QUICK_STEP if stalls else 0.0
-
-    transform = np.invert if spec is PIXELS else workloads.to_unit_range
-    fetch = examples.step("fetch", transform, PIXELS, spec, delay=delay, batches=True)
-    return without_injection(examples.dataset.batch(batch_size, drop_remainder=True).map(fetch))
-
-
-def _budget_cases(rng: Rng) -> list[tuple[tf.TensorSpec, int, bool]]:
-    small, larger = rng.integers([2, 3], [5, 6]).tolist()
-    return [(PIXELS, _STALL_STEPS, True), (IMAGE, small, False), (PIXELS, larger, False)]
-
-
-@for_each(_budget_cases)
-def _budgets(answer: Answer, rng: Rng, spec: tf.TensorSpec, fit: int, stalls: bool) -> Run:
-    batch_size = int(rng.integers(4, 13))
-    count = 2 * fit + 1 if stalls else fit + 10
-    examples = workloads.fashion(rng, count * batch_size)
-    batch_bytes = batch_size * (28 * 28 * spec.dtype.size + examples.labels.itemsize)
-    # Far enough from a whole number that leaving out the labels does no harm.
-    budget = int(batch_bytes * (fit + rng.uniform(0.2, 0.6)))
-    step = SleepingStep(_QUICK_STEP, limit=count * batch_size)
-    source = _stalling_source(examples, batch_size, spec, fit if stalls else None)
-    step.train_on(answer(source, budget))
-    return fed_run(examples, batch_size, step, batch_bytes=batch_bytes, budget=budget, fit=fit)
-
-
-def _over_budget(seen: Run) -> Finding | None:
-    return _OVER_BUDGET.found(_usage(seen)) if _held(seen) > seen.facts.fit else None
-
-
-def _too_shallow(seen: Run) -> Finding | None:
-    shallow = seen.facts.fit == _STALL_STEPS and _held(seen) <= 0.6 * seen.facts.fit
-    return _SHALLOW_BUFFER.found(_usage(seen)) if shallow else None
-
-
-ABSORB_BURSTS = Exercise(
-    id="absorb_bursts",
-    title="Ride out the stalls",
-    starter=steady_batches,
-    workload=_budgets,
-    correctness=criteria.DELIVERS_IN_ORDER,
-    efficiency=[
-        Criterion("The waiting batches fit in `budget_bytes`", _over_budget),
-        SpeedTarget(
-            f"An epoch is at least {_BURST_SPEEDUP}× as fast as the starter's",
-            _budgets.trial(PIXELS, _STALL_STEPS, True, clock=_clock),
-            _BURST_SPEEDUP,
-            _too_shallow,
-            points=2,
-        ),
-    ],
-    picture=timeline,
-    points=1,
-    hints=[
-        "While the source stalls, the model lives on what is in the buffer: one batch a step. "
-        "So you want the deepest buffer that you can afford. Depth counts batches, not bytes.",
-        "`batches.element_spec` holds a `TensorSpec` for the images and one for the labels. "
-        "Each has a `shape.num_elements()` and a `dtype.size`.",
-        "Add up the bytes of one batch, and prefetch `budget_bytes // batch_bytes` of them.",
-    ],
-    explanation="Between stalls the source is quicker than the model, and a deep buffer lets it "
-    "bank that lead. The model then spends the stock while the source is stuck. This works only "
-    "because the source keeps up on average; no depth rescues one that does not.",
 )

@@ -1,5 +1,6 @@
 """Predicting when each step ends, from the times of the parts and the buffer's depth."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -61,9 +62,13 @@ def _schedules(answer: Answer, rng: Rng) -> Iterator[_Prediction]:
         yield _predict(answer, [4, 1, 6], [2, 3, 2], depth)
     for depth in (1, 2):
         yield _predict(answer, [1, 1, 1, 1, 9], [3, 3, 3, 3, 3], depth)
-    for depth in [0, 1, 2, 3, 4, 20] * 5:
-        count = int(rng.integers(1, 13))
-        loads = np.where(rng.random(count) < 0.25, rng.integers(9, 30, count), 1)
+    for depth in range(14):
+        yield _predict(answer, [4], [3], depth)
+        # Each place in the buffer changes the last step's end, whatever the seed.
+        yield _predict(answer, [1] * (depth + 2) + [400], [20] * (depth + 3), depth)
+    for depth, count in itertools.product([0, 1, 2, 3, 4, 7, 50], [2, 3, 4, 5, 8, 12, 12, 40]):
+        usual = rng.integers(1, rng.choice([2, 9]), count)
+        loads = np.where(rng.random(count) < 0.25, rng.integers(9, 30, count), usual)
         yield _predict(answer, loads.tolist(), rng.integers(2, 8, count).tolist(), depth)
 
 
@@ -105,7 +110,8 @@ PREDICT_STEPS = Exercise(
         "Keep a list of when each step started. Batch `i` needs the place in the buffer that batch "
         "`i - depth` had, and that comes free when the model takes it, not when it finishes it.",
         "Load `i` starts at `max(end of load i-1, start of step i-depth)`, and step `i` at "
-        "`max(end of load i, end of step i-1)`. At depth 0, a load waits for the last step.",
+        "`max(end of load i, end of step i-1)`. At depth 0, load `i` starts at the end of "
+        "step `i-1`. A moment of a batch before the first counts as 0.",
     ],
     explanation="Those two maxima are all of `prefetch`. One makes the model wait for "
     "data; the other makes the loader wait for room, and is where depth comes in. "

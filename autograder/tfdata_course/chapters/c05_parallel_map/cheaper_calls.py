@@ -1,17 +1,18 @@
 """Exercises on making fewer calls of a mapped function, and cheaper ones."""
 
+import dataclasses
 import functools
 
 import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.diagnosis import elements, pairing, work
+from tfdata_course.diagnosis import elements, work
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, workloads
+from tfdata_course.grading import criteria, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Bars, Images
-from tfdata_course.grading.tracking import Examples, Run
+from tfdata_course.grading.tracking import STRANGER, Examples, Origin, Run
 from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
 from tfdata_course.measure import timing
 
@@ -28,7 +29,8 @@ def _penguins(rng: Rng, count: int) -> tuple[np.ndarray, np.ndarray]:
     return measures[rows] + rng.normal(0, 0.1, (count, 4)).astype(np.float32), species[rows]
 
 
-@for_each(awkward_sizes(120, 300))
+# Large enough for the seams to show where an answer scales thousands at a time.
+@for_each(awkward_sizes(120, 4200))
 def _small_rows(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     row = tf.TensorSpec([4], tf.float32)
     examples = Examples(*_penguins(rng, count))
@@ -44,7 +46,9 @@ def _time_small_rows(build: Answer, rng: Rng) -> float:
 
     # Native and stateless, unlike the counted `scale`, so TensorFlow's own rewrites apply.
     def scale(features: tf.Tensor, label: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return tf.tanh((features - mean) / spread), label
+        for _ in range(3):
+            features = tf.tanh((features - mean) / spread) * spread + mean
+        return features, label
 
     return timing.time_first_epoch(lambda: build(examples, scale, 256))
 
@@ -61,6 +65,7 @@ VECTORIZE_MAP = Exercise(
     starter=scaled_batches,
     workload=_small_rows,
     correctness=(*criteria.DELIVERS_IN_ORDER, criteria.applies("scale")),
+    peek=True,
     efficiency=[
         SpeedTarget(
             "The first epoch is fast",
@@ -75,7 +80,7 @@ VECTORIZE_MAP = Exercise(
     points=1,
     picture=_scale_calls,
     hints=[
-        "`scale` does a dozen multiplications. Where does the time go, if not on arithmetic?",
+        "`scale` does a few dozen sums and products. Where does the time go, if not on arithmetic?",
         "More workers would only share out the cost of making calls. How could you make fewer?",
         "Batch first, then map `scale` over the batches.",
     ],
@@ -95,6 +100,7 @@ def standardised_batches(examples: Dataset, batch_size: int) -> Dataset:
     return examples.map(prepare).batch(batch_size)
 
 
+_TOLERANCE = 1e-3
 _WRONG_VALUES = Fault(
     "wrong-values",
     "The images differ from what the Python function gives.",
@@ -103,30 +109,46 @@ _WRONG_VALUES = Fault(
 )
 
 
-@for_each(awkward_sizes(40, 90))
-def _images(answer: Answer, rng: Rng, count: int, batch_size: int, epochs: int = 2) -> Run:
+@for_each(awkward_sizes(40, 300))
+def _images(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     examples = workloads.fashion(rng, count)
     padded = np.pad(examples.features.astype(np.float64), [(0, 0), (2, 2), (2, 2)])
-    mean, spread = padded.mean((1, 2), keepdims=True), padded.std((1, 2), keepdims=True)
-    dataset = answer(examples.dataset, batch_size)
-    return examples.follow(dataset, batch_size, epochs, expected=(padded - mean) / spread)
+    expected = (padded - padded.mean((1, 2), keepdims=True)) / padded.std((1, 2), keepdims=True)
+    run = examples.follow(answer(examples.dataset, batch_size), batch_size, expected=expected)
+    epochs = [
+        dataclasses.replace(epoch, origins=[_origin(image, expected) for image in epoch.features])
+        for epoch in run.epochs
+    ]
+    return dataclasses.replace(run, epochs=epochs)
+
+
+def _origin(image: np.ndarray, expected: np.ndarray) -> Origin:
+    """Ports round differently, so an image is recognised by being close."""
+    if np.shape(image) == (32, 32) and image.dtype == np.float32:
+        near = np.flatnonzero(np.abs(expected[:, 16] - image[16]).max(1) < _TOLERANCE)
+        for example in near.tolist():
+            if np.abs(expected[example] - image).max() < _TOLERANCE:
+                return Origin(example)
+    return Origin(STRANGER)
+
+
+def _time_images(build: Answer, rng: Rng) -> float:
+    examples = workloads.fashion(rng, 2400)
+    return timing.time_first_epoch(lambda: build(examples.dataset, 64))
 
 
 def _values_differ(seen: Run) -> Finding | None:
     for epoch in seen.epochs:
-        if finding := criteria.wrong_count(len(epoch.labels), len(seen.facts.expected)):
-            return finding
-        first = np.asarray(epoch.features[0])
-        if (first.shape, first.dtype) != ((32, 32), np.float32):
-            kind = f"{first.dtype} of shape {first.shape}"
+        if STRANGER not in epoch.ids:
+            continue
+        place = epoch.ids.index(STRANGER)
+        image, due = np.asarray(epoch.features[place]), seen.facts.expected
+        if (image.shape, image.dtype) != ((32, 32), np.float32):
+            kind = f"{image.dtype} of shape {image.shape}"
             return _WRONG_VALUES.found(f"Yours are {kind}, not float32 of shape (32, 32).")
-        errors = np.abs(np.array(epoch.features) - seen.facts.expected).max((1, 2))
-        if wrong := np.count_nonzero(~(errors < 1e-3)):
-            return _WRONG_VALUES.found(
-                f"{wrong} of {len(errors)} are off or out of order, by up to {errors.max():.3g}."
-            )
-        if finding := pairing.labels_parted(epoch.labels, seen.examples.labels, "In an epoch"):
-            return finding
+        error = np.abs(image - due[place % len(due)]).max()
+        wrong = f"{epoch.ids.count(STRANGER)} of {len(epoch.ids)}"
+        return _WRONG_VALUES.found(f"{wrong} are off, the first of them by up to {error:.3g}.")
     return None
 
 
@@ -160,18 +182,18 @@ NATIVE_OPS = Exercise(
     starter=standardised_batches,
     workload=_images,
     correctness=[
-        Criterion("The same images and labels come out, in order", _values_differ),
+        Criterion("The images have the same values", _values_differ),
+        criteria.EVERY_EXAMPLE_ONCE.after(_values_differ),
+        criteria.LABELS_MATCH,
+        criteria.SAME_TYPES,
         criteria.FULL_BATCHES,
-        Criterion("The images' shape is known", _shape_lost),
+        criteria.ORDER_KEPT,
+        Criterion("The images' shape is known", _shape_lost, picture=views.nothing),
     ],
+    peek=True,
     efficiency=[
-        Criterion("No Python runs for each element", _needs_python),
-        SpeedTarget(
-            "The first epoch is fast",
-            _images.trial(1200, 64, epochs=1),
-            1.5,
-            evidence=_needs_python,
-        ),
+        Criterion("No Python runs inside the pipeline", _needs_python, picture=views.nothing),
+        SpeedTarget("The first epoch is fast", _time_images, 1.5, evidence=_needs_python),
     ],
     points=1,
     picture=_yours_and_expected,

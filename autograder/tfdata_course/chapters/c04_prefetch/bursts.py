@@ -1,0 +1,139 @@
+"""Sizing a buffer to ride out stalls, within a memory budget."""
+
+from collections import Counter
+
+import numpy as np
+import tensorflow as tf
+
+from tfdata_course.chapters.c04_prefetch import feeding
+from tfdata_course.diagnosis.findings import Fault, Finding
+from tfdata_course.grading import criteria, holding, workloads
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
+from tfdata_course.grading.pictures import Bars
+from tfdata_course.grading.tracking import Run
+from tfdata_course.grading.workloads import PIXELS, for_each
+
+_STALL_STEPS, _STEP_SECONDS = 12, 0.012
+# A depth of d gives 23 / (24 - d): at most 1.92, and 1.28 for half a stall.
+_SPEEDUP = 1.35
+# The images' dtype, the batch size, the batches that fit, and seconds a step.
+_STALLING = tf.uint8, 5, _STALL_STEPS + 1, _STEP_SECONDS
+
+_OVER_BUDGET = Fault(
+    "prefetch-over-budget",
+    "The buffer holds more than the budget allows.",
+    why="Every waiting batch is kept whole in memory.",
+    look="How many bytes is one batch, with its labels and in its own dtype? "
+    "Which of your stages keep batches?",
+    severity="warning",
+)
+_SHALLOW_BUFFER = Fault(
+    "shallow-prefetch",
+    "The buffer runs dry during a stall.",
+    why="Each batch in stock covers one step of a stall, and the model waits out the rest.",
+    look="How many of these batches fit in `budget_bytes`?",
+    severity="warning",
+)
+
+
+def steady_batches(batches: tf.data.Dataset, budget_bytes: int) -> tf.data.Dataset:
+    return batches.prefetch(1)
+
+
+def _cases(rng: Rng) -> list[tuple[tf.DType, int, int, float]]:
+    size, other, fit = rng.integers([6, 9, 2], [9, 13, 6]).tolist()
+    # In the last, the labels alone add up to more than a batch.
+    return [_STALLING, (tf.float32, size, fit, 0), (tf.float64, other, 1, 0), (tf.uint8, 2, 110, 0)]
+
+
+@for_each(_cases)
+def _budgets(
+    answer: Answer,
+    rng: Rng,
+    dtype: tf.DType,
+    batch_size: int,
+    fit: int,
+    seconds: float,
+    timed: bool = False,
+) -> Run:
+    count = 2 * _STALL_STEPS + 1 if seconds else fit + 10
+    examples = workloads.fashion(rng, count * batch_size)
+    fetches: Counter[int] = Counter()
+
+    def delay(example: int) -> float:
+        fetches[example] += 1
+        stalls = example and example % (_STALL_STEPS * batch_size) == 0 and fetches[example] == 1
+        return _STALL_STEPS * seconds if stalls else 0.0
+
+    spec = tf.TensorSpec(PIXELS.shape, dtype)
+    fetch = examples.step("fetch", np.invert, PIXELS, spec, delay=delay, batches=True)
+    source = examples.dataset.batch(batch_size, drop_remainder=True).map(fetch)
+    batch_bytes = batch_size * (28 * 28 * dtype.size + examples.labels.itemsize)
+    # An exact fit, or one byte short of another batch, so that every byte has to be counted.
+    budget = fit * batch_bytes if seconds else (fit + 1) * batch_bytes - 1
+    dataset = answer(feeding.without_injection(source), budget)
+    step = feeding.paced_step(seconds, count, limit=len(examples))
+    step.train_on(dataset)
+    facts = {"batch_bytes": batch_bytes, "budget": budget, "fit": fit, "stalls": bool(seconds)}
+    fed = feeding.fed_run(examples, batch_size, step, dataset, **facts)
+    if not timed:
+        fed.epochs.append(examples.read(dataset))
+        at_rest = holding.most_held(dataset, fetches.total, len(examples)) // batch_size
+        # Earlier loads than these were a look at the data, and were thrown away.
+        in_training = feeding.most_batches_ahead(fed.facts.loads[-count:], step.spans)
+        fed.facts.held = max(in_training, min(at_rest, count))
+    return fed
+
+
+def _usage(fed: Run) -> str:
+    return (
+        f"It held up to {fed.facts.held} of these {fed.facts.batch_bytes:,}-byte batches, and "
+        f"`budget_bytes={fed.facts.budget:,}` has room for {fed.facts.fit}."
+    )
+
+
+def _over_budget(fed: Run) -> Finding | None:
+    return _OVER_BUDGET.found(_usage(fed)) if fed.facts.held > fed.facts.fit else None
+
+
+def _too_shallow(fed: Run) -> Finding | None:
+    shallow = fed.facts.stalls and fed.facts.held <= _STALL_STEPS / 2
+    return _SHALLOW_BUFFER.found(_usage(fed)) if shallow else None
+
+
+def _batches_held(fed: Run) -> Bars:
+    held = {"yours": fed.facts.held, "the budget": fed.facts.fit}
+    return Bars("The most batches that your pipeline held, and the most that fit.", held, "batches")
+
+
+ABSORB_BURSTS = Exercise(
+    id="absorb_bursts",
+    title="Ride out the stalls",
+    starter=steady_batches,
+    workload=_budgets,
+    correctness=(*criteria.DELIVERS_IN_ORDER, criteria.SAME_TYPES),
+    peek=True,
+    efficiency=[
+        Criterion("The waiting batches fit in `budget_bytes`", _over_budget, picture=_batches_held),
+        Criterion("The buffer covers more than half a stall", _too_shallow, points=0),
+        SpeedTarget(
+            f"An epoch is at least {_SPEEDUP}× as fast as the starter's",
+            _budgets.trial(*_STALLING, timed=True, clock=feeding.epoch_seconds),
+            _SPEEDUP,
+            _too_shallow,
+            points=2,
+        ),
+    ],
+    picture=feeding.timeline,
+    points=1,
+    hints=[
+        "While the source stalls, the model lives on what is in the buffer: one batch a step. "
+        "So you want the deepest buffer that you can afford. Depth counts batches, not bytes.",
+        "`batches.element_spec` holds a `TensorSpec` for the images and one for the labels. "
+        "Each has a `shape.num_elements()` and a `dtype.size`.",
+        "Add up the bytes of one batch, and prefetch `budget_bytes // batch_bytes` of them.",
+    ],
+    explanation="Between stalls the source is quicker than the model, and a deep buffer lets it "
+    "bank that lead. The model then spends the stock while the source is stuck. This works only "
+    "because the source keeps up on average; no depth rescues one that does not.",
+)
