@@ -6,7 +6,7 @@
 # run each check before you edit, to see the symptom.
 #
 # The checks call your function several times, on different data. If you cache to a file, use a new
-# path in each call.
+# path in each call. All but the last also peek at one element, and expect full epochs afterwards.
 
 # %%
 import tfdata_course as course
@@ -22,9 +22,9 @@ import tensorflow as tf
 # `examples` holds `(encoded image, label)` pairs, sorted by class, and `decode` turns one into
 # `(image, label)`. The author put `cache` last, to save as much work as possible.
 #
-# Return batches of decoded examples that are well mixed and dealt afresh in each epoch, with every
-# example once and the short last batch kept. `decode` should still run only once for each example,
-# however many epochs there are.
+# Return batches of `batch_size` decoded examples, fully shuffled and dealt afresh in each epoch,
+# with every example once and the short last batch kept. `decode` should still run only once for
+# each example, however many epochs there are.
 
 
 # %% exercise="cache_after_shuffle"
@@ -41,9 +41,9 @@ def cached_batches(examples, decode, num_examples, batch_size):
 # `decode` is slow. `augment` takes one decoded example, and shifts, flips and brightens it at
 # random. This pipeline is fast, and its model overfits as if there were no augmentation.
 #
-# Return batches in which every example comes once an epoch, in a new order, augmented once and
-# afresh. `decode` must run only once for each example over all epochs, which makes later epochs at
-# least **2×** as fast as with no cache.
+# Return batches of `batch_size`, one of which may be short, in which every example comes once an
+# epoch, in a new order, augmented once and afresh. `decode` must run only once for each example over
+# all epochs, and later epochs must be at least **2×** as fast as with no cache.
 
 
 # %% exercise="cache_after_augment"
@@ -123,9 +123,9 @@ def cached_within(examples, steps, num_examples, budget_bytes):
 # The task of exercise 3 again, for an experiment that must be repeatable. The starter is certainly
 # repeatable.
 #
-# Each image still gets its own offset from −0.2 to 0.2, new in each epoch. But a pipeline built
-# again with the same `seed` must give the same offsets, epoch for epoch, and one built with another
-# seed must give others. Keep the order, and do not clip or batch.
+# Each image still gets its own offset, uniform from −0.2 to 0.2 and new in each epoch. But a pipeline
+# built again with the same `seed`, an integer from 0 up, must give the same offsets, epoch for epoch,
+# and one built with another seed must give others. Keep the order, and do not clip or batch.
 
 
 # %% exercise="reproducible_augment"

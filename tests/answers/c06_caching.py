@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tests.answers import right, wasteful, wrong
+from tests.answers import right, spoiled, spoilers, wasteful, wrong
 
 Dataset = tf.data.Dataset
 AUTOTUNE = tf.data.AUTOTUNE
@@ -55,6 +55,30 @@ def cached_batches_shuffled(examples, decode, num_examples, batch_size):
 @wrong("cache_after_shuffle", "no-shuffle")
 def shuffle_deleted(examples, decode, num_examples, batch_size):
     return examples.map(decode).cache().batch(batch_size)
+
+
+@wrong("cache_after_shuffle", "small-shuffle-buffer")
+def buffer_of_three_hundred(examples, decode, num_examples, batch_size):
+    return examples.map(decode).cache().shuffle(300).batch(batch_size)
+
+
+@wrong("cache_after_shuffle", "partial-shuffle")
+def buffer_of_a_thousand(examples, decode, num_examples, batch_size):
+    return examples.map(decode).cache().shuffle(1000).batch(batch_size)
+
+
+@wrong("cache_after_shuffle", "wrong-steps")
+def never_decoded(examples, decode, num_examples, batch_size):
+    return examples.cache().shuffle(num_examples).batch(batch_size)
+
+
+_BATCH_SPOILERS = (
+    spoilers.first_batch_lost,
+    spoilers.labels_reversed,
+    spoilers.position_kept,
+)
+spoiled("cache_after_shuffle", *_BATCH_SPOILERS, spoilers.batches_of_two)
+spoiled("cache_after_augment", *_BATCH_SPOILERS, spoilers.batches_of_two)
 
 
 @right("cache_after_augment")
@@ -148,7 +172,7 @@ def a_draw_for_each_pixel(examples):
     return examples.map(lambda x, y: (x + tf.random.uniform([28, 28], -0.2, 0.2), y))
 
 
-@wrong("frozen_randomness", "wrong-augmentation")
+@wrong("frozen_randomness", "wrong-distribution")
 def only_brighter(examples):
     return examples.map(lambda x, y: (x + tf.random.uniform([], maxval=0.2), y))
 
@@ -156,6 +180,61 @@ def only_brighter(examples):
 @wrong("frozen_randomness", "one-draw-per-batch")
 def a_draw_for_each_batch(examples):
     return examples.batch(8).map(lambda x, y: (tf.image.random_brightness(x, 0.2), y)).unbatch()
+
+
+@wrong("frozen_randomness", "wrong-distribution")
+def bell_curve_cut_at_the_ends(examples):
+    return examples.map(lambda x, y: (x + tf.random.truncated_normal([], stddev=0.1), y))
+
+
+@wrong("frozen_randomness", "wrong-distribution")
+def range_a_little_narrow(examples):
+    return examples.map(lambda x, y: (tf.image.random_brightness(x, 0.19), y))
+
+
+@wrong("frozen_randomness", "linked-draws")
+def whole_hundredths(examples):
+    return examples.map(lambda x, y: (x + tf.round(tf.random.uniform([], -20, 20)) / 100, y))
+
+
+@wrong("frozen_randomness", "linked-draws")
+def brighter_and_darker_in_turn(examples):
+    def brighten(row, pair):
+        return pair[0] + tf.cast(row % 2 * 2 - 1, tf.float32) * tf.random.uniform([], 0, 0.2), pair[
+            1
+        ]
+
+    return examples.enumerate().map(brighten)
+
+
+@wrong("frozen_randomness", "random-repeats-each-epoch")
+def one_set_of_offsets_dealt_again(examples):
+    offsets = Dataset.from_tensor_slices(tf.random.uniform([len(examples)], -0.2, 0.2))
+    ds = Dataset.zip(offsets.shuffle(len(examples)), examples)
+    return ds.map(lambda offset, pair: (pair[0] + offset, pair[1]))
+
+
+@wrong("frozen_randomness", "wrong-augmentation")
+def clipped(examples):
+    return image_module(examples).map(lambda x, y: (tf.clip_by_value(x, 0, 1), y))
+
+
+@wrong("frozen_randomness", "order-changed")
+def shuffled_as_well(examples):
+    return image_module(examples).shuffle(10)
+
+
+@wrong("frozen_randomness", "order-changed")
+def order_left_to_luck(examples):
+    return examples.map(lambda x, y: (tf.image.random_brightness(x, 0.2), y), 4, False)
+
+
+@wrong("frozen_randomness", "wrong-type")
+def batched_as_well(examples):
+    return image_module(examples).batch(32)
+
+
+spoiled("frozen_randomness", spoilers.first_batch_lost, spoilers.position_kept)
 
 
 def _mirrored(image, mask):
@@ -212,9 +291,33 @@ def seeded_by_position(examples):
     return examples.enumerate().map(lambda row, pair: _flipped_by(tf.stack([row, 0]), *pair))
 
 
-@wrong("mask_flip", "wrong-augmentation")
+@wrong("mask_flip", "wrong-dtype")
 def mask_left_as_floats(examples):
     return stacked_as_channels(examples).map(lambda image, mask: (image, tf.cast(mask, tf.float32)))
+
+
+@wrong("mask_flip", "not-a-fair-coin")
+def two_times_in_five(examples):
+    return examples.map(lambda *pair: _mirrored(*pair) if tf.random.uniform([]) < 0.4 else pair)
+
+
+@wrong("mask_flip", "not-a-fair-coin")
+def one_coin_for_two_pairs(examples):
+    ds = examples.batch(2)
+    return ds.map(lambda *two: _mirrored(*two) if tf.random.uniform([]) < 0.5 else two).unbatch()
+
+
+@wrong("mask_flip", "wrong-augmentation")
+def upside_down(examples):
+    return one_coin(examples).map(lambda image, mask: (image[::-1], mask[::-1]))
+
+
+@wrong("mask_flip", "order-changed")
+def pairs_shuffled(examples):
+    return one_coin(examples).shuffle(10)
+
+
+spoiled("mask_flip", spoilers.first_batch_lost, spoilers.position_kept)
 
 
 def _with_cache_after(count, examples, steps):
@@ -272,7 +375,7 @@ def counts_values_not_bytes(examples, steps, num_examples, budget_bytes):
     return _with_cache_after(_fitting(sizes, num_examples, budget_bytes)[-1], examples, steps)
 
 
-@wasteful("cache_budget", "cache-over-budget")
+@wasteful("cache_budget", "wrong-cache")
 def a_cache_wherever_one_fits(examples, steps, num_examples, budget_bytes):
     fitting = _fitting(_sizes(examples, steps), num_examples, budget_bytes)
     for done, step in enumerate(steps, 1):
@@ -284,6 +387,39 @@ def a_cache_wherever_one_fits(examples, steps, num_examples, budget_bytes):
 def keeps_the_examples_that_fit(examples, steps, num_examples, budget_bytes):
     fit = budget_bytes // _sizes(examples, steps)[-1]
     return _with_cache_after(len(steps), examples.take(fit), steps)
+
+
+@wasteful("cache_budget", "repeated-work")
+def exact_fit_refused(examples, steps, num_examples, budget_bytes):
+    fitting = _fitting(_sizes(examples, steps), num_examples, budget_bytes - 1)
+    return _with_cache_after(max(fitting, default=None), examples, steps)
+
+
+@wasteful("cache_budget", "cache-over-budget")
+def budget_rounded_up(examples, steps, num_examples, budget_bytes):
+    return sizes_from_the_spec(examples, steps, 1, round(budget_bytes / num_examples))
+
+
+@wasteful("cache_budget", "wrong-cache")
+def cached_on_disk(examples, steps, num_examples, budget_bytes):
+    last = _fitting(_sizes(examples, steps), num_examples, budget_bytes)[-1]
+    kept = _with_cache_after(None, examples, steps[:last]).cache(_fresh_path())
+    return _with_cache_after(None, kept, steps[last:])
+
+
+@wrong("cache_budget", "wrong-steps")
+def stops_at_the_cache(examples, steps, num_examples, budget_bytes):
+    last = _fitting(_sizes(examples, steps), num_examples, budget_bytes)[-1]
+    return _with_cache_after(last, examples, steps[:last])
+
+
+@wrong("cache_budget", "zip-misaligned")
+def labels_from_one(examples, steps, num_examples, budget_bytes):
+    ds = sizes_from_the_spec(examples, steps, num_examples, budget_bytes)
+    return ds.map(lambda image, label: (image, label + 1))
+
+
+spoiled("cache_budget", spoilers.position_kept)
 
 
 def _offset_from(seed, image, label):
@@ -334,3 +470,28 @@ def no_seed_at_all(examples, seed):
 @wrong("reproducible_augment", "not-reproducible")
 def seed_ignored(examples, seed):
     return generator_object(examples, 42)
+
+
+@wrong("reproducible_augment", "not-reproducible")
+def zero_taken_for_no_seed(examples, seed):
+    return generator_object(examples, seed or random.getrandbits(30))
+
+
+@wrong("reproducible_augment", "not-reproducible")
+def generator_shared_by_threads(examples, seed):
+    generator = tf.random.Generator.from_seed(seed)
+    return examples.map(lambda x, y: (x + generator.uniform([], -0.2, 0.2), y), 4)
+
+
+@wrong("reproducible_augment", "constant-stateless-seed")
+def one_seed_for_all(examples, seed):
+    return examples.map(lambda x, y: _offset_from([seed, 1], x, y))
+
+
+@wrong("reproducible_augment", "wrong-distribution")
+def seeded_bell_curve(examples, seed):
+    generator = tf.random.Generator.from_seed(seed)
+    return examples.map(lambda x, y: (x + generator.truncated_normal([], stddev=0.1), y))
+
+
+spoiled("reproducible_augment", spoilers.first_batch_lost)

@@ -1,18 +1,18 @@
 """Exercises on where a cache belongs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from tfdata_course.diagnosis import randomness, work
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, views, workloads
+from tfdata_course.grading import criteria, delivery, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Bars, Images
 from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.grading.workloads import IMAGE, PIXELS, Dataset, awkward_sizes, for_each
-from tfdata_course.measure import reading
+from tfdata_course.measure import layout, reading
 
 
 def _runs_once(step: str) -> Criterion:
@@ -20,7 +20,11 @@ def _runs_once(step: str) -> Criterion:
         calls = [len(epoch.calls[step]) for epoch in run.epochs]
         return work.work_repeated(step, calls, len(run.examples))
 
-    return Criterion(f"`{step}` runs once for each example, over all epochs", rule)
+    def picture(run: Run) -> Bars:
+        calls = {f"epoch {n}": len(epoch.calls[step]) for n, epoch in enumerate(run.epochs, 1)}
+        return Bars(f"How often `{step}` ran. Only the first epoch should need it.", calls, "calls")
+
+    return Criterion(f"`{step}` runs once for each example, over all epochs", rule, picture=picture)
 
 
 _DECODES_ONCE = _runs_once("decode")
@@ -39,7 +43,7 @@ def cached_batches(
     return ds.cache()
 
 
-@for_each(awkward_sizes(250, 700))
+@for_each(awkward_sizes(100, 1200))
 def _sorted_and_encoded(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     examples = workloads.fashion(rng, count, by_class=True)
     dataset = answer(examples.dataset, _decoder(examples), count, batch_size)
@@ -54,6 +58,7 @@ CACHE_AFTER_SHUFFLE = Exercise(
     correctness=(*criteria.DELIVERS_SHUFFLED, criteria.applies("decode")),
     efficiency=[_DECODES_ONCE],
     picture=views.batch_makeup,
+    peek=True,
     hints=[
         "From the second epoch on, nothing above `cache` runs. Which of these stages must?",
         "Sort the stages into those that give the same result in every epoch and those that "
@@ -92,8 +97,14 @@ def _augmenter(examples: Examples, rng: Rng) -> Answer:
     return examples.step("augment", augment, IMAGE, IMAGE)
 
 
-# At least eleven batches, or shuffling whole batches could repeat an order by chance.
-@for_each(awkward_sizes(150, 310))
+def _eleven_batches(rng: Rng) -> list[tuple[int, int]]:
+    """With fewer, shuffling whole batches could repeat an order by chance."""
+    size, larger = rng.integers([4, 12], [8, 16]).tolist()
+    uneven = 11 * size + 2, size
+    return [uneven, uneven, (11 * (size + 1), size + 1), (11 * larger + 1, larger)]
+
+
+@for_each(_eleven_batches)
 def _three_epochs(
     answer: Answer, rng: Rng, count: int, batch_size: int, delay: float = 0.0, epochs: int = 3
 ) -> Run:
@@ -142,6 +153,7 @@ CACHE_AFTER_AUGMENT = Exercise(
         SpeedTarget("Later epochs are fast", _SECOND_EPOCH, 2, _DECODES_ONCE.rule, _uncached),
     ],
     picture=_images_over_epochs,
+    peek=True,
     hints=[
         "A cache records whatever reaches it in the first epoch, and plays that back ever after. "
         "What reaches this one?",
@@ -170,24 +182,60 @@ _OVER_BUDGET = Fault(
     look="How many bytes is one image after each step? `element_spec` has its shape and type.",
     severity="warning",
 )
+_WRONG_CACHE = Fault(
+    "wrong-cache",
+    "The task asks for one cache, in memory.",
+    why="A second cache keeps a second copy, and a file is slower and outlives the run.",
+    look="How often do you call `cache`, and with what argument?",
+    severity="warning",
+)
+
+_Steps = dict[str, Callable[[np.ndarray], np.ndarray]]
+# Bytes in an image after each: 3,136, 576, 2,304 and 9,216.
+_SMALLEST_SECOND: _Steps = {
+    "scale": workloads.to_unit_range,
+    "crop": lambda image: np.round(image[2:-2, 2:-2] * 255).astype(np.uint8),
+    "enlarge": lambda image: image.repeat(2, 0).repeat(2, 1),
+    "to_float": workloads.to_unit_range,
+}
+# 1,568, 9,408 and 2,352.
+_SMALLEST_FIRST: _Steps = {
+    "to_half": lambda image: image.astype(np.float16),
+    "to_colour": lambda image: np.stack([image] * 3, -1).astype(np.float32),
+    "shrink": lambda image: image[::2, ::2],
+}
 
 
-@for_each(lambda rng: rng.permutation([[1000], [3500], [9000], [13_000]]).tolist())
-def _growing_images(answer: Answer, rng: Rng, bytes_each: int) -> Run:
-    large = [tf.TensorSpec([56, 56], dtype) for dtype in (tf.uint8, tf.float32)]
-    count = int(rng.integers(20, 40))
-    paths, load = workloads.fashion_files(rng, count)
-    steps = [
-        load,
-        paths.step("quantise", lambda image: np.round(image * 255), IMAGE, PIXELS),
-        paths.step("enlarge", lambda image: image.repeat(2, 0).repeat(2, 1), PIXELS, large[0]),
-        paths.step("to_float", workloads.to_unit_range, large[0], large[1]),
+def _budgets(rng: Rng) -> list[tuple[_Steps, int, int]]:
+    """`(steps, bytes for each image, bytes more)`: room to spare, exact fits, and a byte short."""
+    return [
+        (_SMALLEST_SECOND, int(rng.integers(4000, 8000)), 0),
+        (_SMALLEST_SECOND, 576, 0),
+        (_SMALLEST_SECOND, 2304, -1),
+        (_SMALLEST_SECOND, 9216, 0),
+        (_SMALLEST_FIRST, 2352, -1),
+        (_SMALLEST_FIRST, 2352, 0),
     ]
-    each = {"load": 4 * 28**2, "quantise": 28**2, "enlarge": 56**2, "to_float": 4 * 56**2}
-    budget = count * bytes_each
-    dataset = reading.kept_on_host(answer(paths.dataset, steps, count, budget))
-    sizes = {name: count * size for name, size in each.items()}
-    return paths.follow(dataset.batch(1), 1, sizes=sizes, budget=budget)
+
+
+@for_each(_budgets)
+def _changing_sizes(
+    answer: Answer, rng: Rng, transforms: _Steps, bytes_each: int, bytes_more: int
+) -> Run:
+    count = int(rng.integers(10, 25))
+    examples = workloads.fashion(rng, count)
+    image, steps, sizes = examples.features[0], [], {}
+    for name, transform in transforms.items():
+        given, image = image, transform(image)
+        takes, gives = (tf.TensorSpec(each.shape, each.dtype) for each in (given, image))
+        steps.append(examples.step(name, transform, takes, gives))
+        sizes[name] = count * image.nbytes
+    budget = count * bytes_each + bytes_more
+    dataset = reading.kept_on_host(answer(examples.dataset, steps, count, budget))
+    _, label = reading.require_pair(dataset.element_spec, "image, label")
+    if isinstance(label, tf.TensorSpec) and label.shape.rank:
+        raise reading.Unusable("It should give single examples, not batches.")
+    return examples.follow(dataset.batch(1), 1, sizes=sizes, budget=budget)
 
 
 def _cache_misplaced(seen: Run) -> Finding | None:
@@ -199,8 +247,11 @@ def _cache_misplaced(seen: Run) -> Finding | None:
             f"After `{spared[-1]}` the images take {seen.facts.sizes[spared[-1]]:,} bytes, "
             f"and the budget was {seen.facts.budget:,}."
         )
-    if len(seen.pipeline.find("cache")) > 1:
-        return _OVER_BUDGET.found("There is more than one cache, and each keeps its own copy.")
+    caches = layout.named(list(seen.pipeline.walk()), *layout.CACHES)
+    if len(caches) > 1:
+        return _WRONG_CACHE.found(f"There are {len(caches)}.")
+    if any(cache.name == "snapshot" or layout.cache_prefix(cache) for cache in caches):
+        return _WRONG_CACHE.found("Yours is in a file.")
     if best not in spared:
         return work.REPEATED_WORK.found(
             f"`{best}` ran again in epoch 2, though its {seen.facts.sizes[best]:,} bytes of "
@@ -225,15 +276,20 @@ CACHE_BUDGET = Exercise(
     id="cache_budget",
     title="A cache that has to fit",
     starter=cached_within,
-    workload=_growing_images,
+    workload=_changing_sizes,
     correctness=[
         criteria.EVERY_EXAMPLE_ONCE,
         criteria.LABELS_MATCH,
-        criteria.applies("load", "quantise", "enlarge", "to_float"),
+        Criterion(
+            "Each example goes through every step, in order",
+            lambda seen: delivery.wrong_steps(seen, list(seen.facts.sizes)),
+            picture=views.routes,
+        ),
     ],
     efficiency=[Criterion("The cache saves all it can within budget", _cache_misplaced, points=2)],
     points=1,
     picture=_sizes_and_budget,
+    peek=True,
     hints=[
         "You can learn an image's size without reading any data: `ds.element_spec[0]` has "
         "`shape.num_elements()` and `dtype.size`.",
