@@ -6,6 +6,7 @@
 # Each check writes real files to a temporary folder, calls your function on them, and deletes them
 # again. The folder's name has a space and an accent in it, and the files differ every time. Run a
 # check before you edit anything, to see the symptom. `course.hint("<id>")` gives hints one at a time.
+# The checks also peek at one element of your dataset, and expect full epochs afterwards.
 
 # %%
 import tfdata_course as course
@@ -78,13 +79,14 @@ def penguin_batches(path, fill, batch_size):
 # `(height, width, 3)`, and **the photos differ in size**. `label` is an `int`, and `caption` is a
 # `str` such as `"cat no. 2, Kraków"`.
 #
-# Write them in order to an uncompressed TFRecord file at `path`, one `tf.train.Example` each. The
-# features are yours to choose. Then return an unbatched dataset that reads the file and gives
-# `(pixels, label, caption)` back exactly: uint8 pixels in their own shape, an integer, and the
-# caption in UTF-8.
+# Write them in order to an uncompressed TFRecord file at `path`, one `tf.train.Example` each,
+# replacing any file that is there. The features are yours to choose. Then return an unbatched dataset
+# that reads the file and gives `(pixels, label, caption)` back exactly: uint8 pixels in their own
+# shape, an integer, and the caption in UTF-8.
 #
-# Each record must stand alone. The check will remove and reorder records in your file and go through
-# your dataset again, so read the file on every pass, with no `cache` and nothing kept from `photos`.
+# Each record must stand alone. The check will remove and reorder records in your file, add some that
+# another call of your function wrote, and go through your dataset again. So read the file on every
+# pass, with no `cache` and nothing kept from `photos`.
 
 
 # %% exercise="tfrecord_round_trip"
@@ -123,8 +125,8 @@ def round_trip(photos, path):
 # may be short.
 #
 # **Target:** a first epoch at least **3× as fast as the starter's**, timed from the first request to
-# the last batch. It can be met on a single core, so do not leave anything to a default that depends
-# on how many you have.
+# the last batch, with at least three shards being read at once. It can be met on a single core, so do
+# not leave anything to a default that depends on how many you have.
 
 
 # %% exercise="parallel_interleave"
@@ -142,11 +144,12 @@ def shard_batches(paths, read_shard, batch_size):
 # tiny, and the pipeline is slow all the same.
 #
 # Return exactly what the starter returns: batches of `(temperatures, month)` in the file's order, the
-# short last one included. `temperatures` has a row for each record and a column for each name in
-# `columns`, in that order.
+# short last one included. `temperatures` is float32, with a row for each record and a column for each
+# name in `columns`, in that order. `month` is int64.
 #
 # **Target:** building the pipeline and reading its first epoch is at least **2× as fast as with the
-# starter**. Both are given two threads, so the gain has to come from doing less.
+# starter**. Both are given two threads, so the gain has to come from doing less: the parser must not
+# be called once for every record.
 
 
 # %% exercise="parse_by_batch"

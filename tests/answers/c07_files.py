@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tests.answers import right, wasteful, wrong
+from tests.answers import right, spoiled, spoilers, wasteful, wrong
 
 Dataset = tf.data.Dataset
 AUTOTUNE = tf.data.AUTOTUNE
@@ -75,6 +75,37 @@ def every_file_taken_for_an_image(folder, class_names, load, batch_size):
     return ds.batch(batch_size)
 
 
+def _loaded(listing, buffer_size, load, batch_size):
+    ds = Dataset.from_tensor_slices(listing).shuffle(buffer_size)
+    return ds.map(lambda path, label: (load(path), label)).batch(batch_size)
+
+
+@wrong("list_files_labels", "small-shuffle-buffer")
+def buffer_of_a_hundred(folder, class_names, load, batch_size):
+    return _loaded(_listing(folder, class_names), 100, load, batch_size)
+
+
+@wrong("list_files_labels", "partial-shuffle")
+def buffer_of_four_hundred(folder, class_names, load, batch_size):
+    return _loaded(_listing(folder, class_names), 400, load, batch_size)
+
+
+@wrong("list_files_labels", "partial-shuffle")
+def listed_class_by_class(folder, class_names, load, batch_size):
+    files = [str(file) for name in class_names for file in Path(folder, name).glob("*.jpg")]
+    labels = [class_names.index(Path(file).parent.name) for file in files]
+    return _loaded((files, labels), 400, load, batch_size)
+
+
+_SPOILERS = (
+    spoilers.first_batch_lost,
+    spoilers.labels_reversed,
+    spoilers.batches_of_two,
+    spoilers.position_kept,
+)
+spoiled("list_files_labels", *_SPOILERS)
+
+
 def _penguin_parser(defaults, **options):
     def parse(line):
         fields = tf.io.decode_csv(line, ["", "", *defaults, "", 0], **options)
@@ -141,6 +172,27 @@ def na_rewritten_as_zero(path, fill, batch_size):
     lines = tf.data.TextLineDataset(path).skip(1)
     lines = lines.map(lambda line: tf.strings.regex_replace(line, "NA", "0"))
     return lines.map(_penguin_parser(fill)).batch(batch_size)
+
+
+@wrong("csv_missing_values", "raised")
+def neighbouring_markers_missed(path, fill, batch_size):
+    lines = tf.data.TextLineDataset(path).skip(1)
+    lines = lines.map(lambda line: tf.strings.regex_replace(line, ",NA,", ",,"))
+    return lines.map(_penguin_parser(fill)).batch(batch_size)
+
+
+@wrong("csv_missing_values", "missing-examples")
+def unmeasured_penguins_dropped(path, fill, batch_size):
+    ds = csv_dataset(path, fill, batch_size).unbatch()
+    return ds.filter(lambda measures, _: tf.reduce_any(measures != fill)).batch(batch_size)
+
+
+@wrong("csv_missing_values", "wrong-type")
+def measures_as_doubles(path, fill, batch_size):
+    return csv_dataset(path, fill, batch_size).map(lambda x, y: (tf.cast(x, tf.float64), y))
+
+
+spoiled("csv_missing_values", *_SPOILERS, spoilers.batches_reversed)
 
 
 def _write(photos, path, encode, options=None, text=str.encode):
@@ -230,6 +282,37 @@ def never_written(photos, path):
     return Dataset.from_generator(lambda: iter(photos), output_signature=signature)
 
 
+@wrong("tfrecord_round_trip", "not-from-file")
+def captions_looked_up_by_number(photos, path):
+    numbered = [(pixels, label, str(number)) for number, (pixels, label, _) in enumerate(photos)]
+    captions = tf.constant([caption for *_, caption in photos])
+    ds = raw_bytes_and_shape(numbered, path)
+    return ds.map(lambda x, y, number: (x, y, captions[tf.strings.to_number(number, tf.int32)]))
+
+
+@wrong("tfrecord_round_trip", "not-from-file")
+def count_kept_in_memory(photos, path):
+    return raw_bytes_and_shape(photos, path).take(len(photos))
+
+
+@wrong("tfrecord_round_trip", "not-from-file")
+def cached(photos, path):
+    return raw_bytes_and_shape(photos, path).cache()
+
+
+@wrong("tfrecord_round_trip", "not-restored")
+def label_in_one_byte(photos, path):
+    return raw_bytes_and_shape(photos, path).map(lambda x, y, text: (x, tf.cast(y, tf.uint8), text))
+
+
+@wrong("tfrecord_round_trip", "not-restored")
+def old_file_kept(photos, path):
+    return _read(path, _raw) if Path(path).exists() else raw_bytes_and_shape(photos, path)
+
+
+spoiled("tfrecord_round_trip", spoilers.position_kept)
+
+
 @right("parallel_interleave")
 def eight_readers(paths, read_shard, batch_size):
     ds = Dataset.from_tensor_slices(paths)
@@ -287,6 +370,22 @@ def read_from_the_local_disk(paths, read_shard, batch_size):
     return tf.data.TFRecordDataset(paths).map(decode).batch(batch_size)
 
 
+@wasteful("parallel_interleave", "few-readers")
+def two_readers(paths, read_shard, batch_size):
+    ds = Dataset.from_tensor_slices(paths)
+    return ds.interleave(read_shard, cycle_length=2, num_parallel_calls=2).batch(batch_size)
+
+
+@wasteful("parallel_interleave", "few-readers")
+def counted_before_reading(paths, read_shard, batch_size):
+    ds = Dataset.from_tensor_slices(paths)
+    count = ds.flat_map(read_shard).reduce(np.int64(0), lambda count, _: count + 1)
+    return ds.interleave(read_shard, 8, num_parallel_calls=8).shuffle(count).batch(batch_size)
+
+
+spoiled("parallel_interleave", spoilers.labels_reversed, spoilers.position_kept)
+
+
 def _schema(columns):
     floats = {name: tf.io.FixedLenFeature([], tf.float32) for name in columns}
     return {**floats, "month": tf.io.FixedLenFeature([], tf.int64)}
@@ -341,13 +440,13 @@ def stacked_on_the_old_axis(path, columns, batch_size):
     return tf.data.TFRecordDataset(path).batch(batch_size).map(_day_parser(columns, axis=0))
 
 
-@wrong("parse_by_batch", "foreign-examples")
+@wrong("parse_by_batch", "wrong-columns")
 def reshaped_not_transposed(path, columns, batch_size):
     ds = stacked_on_the_old_axis(path, columns, batch_size)
     return ds.map(lambda by_column, month: (tf.reshape(by_column, [-1, len(columns)]), month))
 
 
-@wrong("parse_by_batch", "foreign-examples")
+@wrong("parse_by_batch", "wrong-columns")
 def columns_in_alphabetical_order(path, columns, batch_size):
     return parallel_batches(path, sorted(columns), batch_size)
 
@@ -356,3 +455,29 @@ def columns_in_alphabetical_order(path, columns, batch_size):
 def remainder_dropped(path, columns, batch_size):
     ds = tf.data.TFRecordDataset(path).batch(batch_size, drop_remainder=True)
     return ds.map(_day_parser(columns))
+
+
+@wrong("parse_by_batch", "wrong-columns")
+def columns_in_order_of_time(path, columns, batch_size):
+    return parallel_batches(path, sorted(columns, key=lambda name: int(name[5:])), batch_size)
+
+
+@wrong("parse_by_batch", "wrong-dtype")
+def temperatures_as_doubles(path, columns, batch_size):
+    return parallel_batches(path, columns, batch_size).map(lambda x, y: (tf.cast(x, tf.float64), y))
+
+
+@wasteful("parse_by_batch", "unvectorized-map")
+def batches_of_one(path, columns, batch_size):
+    return parallel_batches(path, columns, 1).rebatch(batch_size)
+
+
+@wasteful("parse_by_batch", "unvectorized-map")
+def stacked_record_by_record(path, columns, batch_size):
+    ds = tf.data.TFRecordDataset(path).batch(batch_size)
+    ds = ds.map(lambda records: tf.io.parse_example(records, _schema(columns))).unbatch()
+    ds = ds.map(lambda day: (tf.stack([day[name] for name in columns]), day["month"]))
+    return ds.batch(batch_size)
+
+
+spoiled("parse_by_batch", *_SPOILERS, spoilers.labels_as_floats, spoilers.batches_reversed)

@@ -7,20 +7,27 @@ import tensorflow as tf
 
 from tfdata_course import data
 from tfdata_course.diagnosis import work
-from tfdata_course.diagnosis.findings import Finding
-from tfdata_course.grading import criteria
-from tfdata_course.grading.exercise import Answer, Exercise, Rng, SpeedTarget
+from tfdata_course.diagnosis.findings import Fault, Finding
+from tfdata_course.grading import criteria, delivery, views
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Points
 from tfdata_course.grading.scratch import scratch_folder, write_records
-from tfdata_course.grading.tracking import Examples, Run
+from tfdata_course.grading.tracking import STRANGER, Examples, Run
 from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
-from tfdata_course.measure import reading, timing
+from tfdata_course.measure import layout, reading, timing
 from tfdata_course.measure.stages import Stage
 
 _SPEEDUP = 2
 _COLUMNS = [f"hour_{hour}" for hour in range(24)]
-_TIMED_RECORDS, _TIMED_BATCH_SIZE = 7000, 256
+_TIMED_RECORDS, _TIMED_BATCH_SIZE = 12_000, 256
 _LOOPS = {"While", "StatelessWhile", "MapDefun"}
+
+_WRONG_COLUMNS = Fault(
+    "wrong-columns",
+    "A row is not its record's `columns`, in that order.",
+    why="The model would take one hour's temperature for another's.",
+    look="What decides the order of the fields that you stack, and along which axis?",
+)
 
 
 def parsed_batches(path: str, columns: list[str], batch_size: int) -> Dataset:
@@ -51,18 +58,47 @@ def _days() -> tuple[np.ndarray, np.ndarray, list[bytes]]:
     return days, months, records
 
 
-@for_each(lambda rng: awkward_sizes(60, 200)(rng)[1:])
-def _record_files(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+def _sizes_and_widths(rng: Rng) -> list[tuple[int, ...]]:
+    """`(records, batch size, columns)`. The file of less than a batch is read for one column."""
+    sizes = awkward_sizes(60, 200)(rng)[1:]
+    widths = [int(rng.integers(20, 24)), 5, 1, len(_COLUMNS)]
+    return [(*size, width) for size, width in zip(sizes, widths, strict=True)]
+
+
+@for_each(_sizes_and_widths)
+def _record_files(answer: Answer, rng: Rng, count: int, batch_size: int, width: int) -> Run:
     days, months, records = _days()
-    chosen = rng.choice(len(days), count, replace=False)
-    hours = np.sort(rng.choice(24, rng.integers(20, 24), replace=False))
+    hours = rng.permutation(len(_COLUMNS))[:width]
     # Leaving hours out can make two days equal.
-    chosen = chosen[np.sort(np.unique(days[chosen][:, hours], axis=0, return_index=True)[1])]
+    distinct = np.unique(days[:, hours], axis=0, return_index=True)[1]
+    chosen = rng.choice(distinct, count, replace=False)
     examples = Examples(days[chosen][:, hours], months[chosen])
     with scratch_folder() as folder:
         path = write_records(folder / "days.tfrecord", (records[day] for day in chosen))
         dataset = answer(path, [_COLUMNS[hour] for hour in hours], batch_size)
         return examples.follow(dataset, batch_size)
+
+
+def _wrong_types(run: Run) -> Finding | None:
+    for row in map(np.asarray, run.epochs[0].features[:1]):
+        if row.dtype != np.float32:
+            return delivery.WRONG_TYPE.found(
+                f"The temperatures should be float32, and are {row.dtype}."
+            )
+    return delivery.wrong_types(run)
+
+
+def _wrong_columns(run: Run) -> Finding | None:
+    epoch, due = run.epochs[0], run.examples.features[0]
+    if not (wrong := epoch.ids.count(STRANGER)):
+        return None
+    row = np.asarray(epoch.features[0])
+    evidence = f"{wrong} of {len(epoch.ids)} rows are those of no record."
+    if row.shape != due.shape:
+        evidence = f"A row should have shape {due.shape}, and has {row.shape}."
+    elif np.array_equal(np.sort(row), np.sort(due)) and not np.array_equal(row, due):
+        evidence = "The first row has the right temperatures, in another order."
+    return _WRONG_COLUMNS.found(evidence)
 
 
 def _first_epoch(function: Answer, rng: Rng) -> float:
@@ -76,14 +112,19 @@ def _first_epoch(function: Answer, rng: Rng) -> float:
 
 
 def _takes_single_records(stage: Stage) -> bool:
+    if batch := layout.last_batch(stage.inputs[0]):
+        return bool(batch.arguments.get("batch_size") == 1)
     specs = tf.nest.flatten(stage.inputs[0].dataset.element_spec)
-    return any(isinstance(spec, tf.TensorSpec) and spec.shape.rank == 0 for spec in specs)
+    scalars = any(isinstance(spec, tf.TensorSpec) and spec.shape.rank == 0 for spec in specs)
+    return scalars and bool(stage.find("tfrecord"))
 
 
-def _work_per_record(run: Run) -> Finding | None:
+def _work_per_record(run: Run, parsers_only: bool = False) -> Finding | None:
     """The learner writes the parser, so its calls are counted from what each `map` is fed."""
     count = len(run.examples)
     for stage in run.pipeline.find("map"):
+        if parsers_only and not any(op.startswith("Parse") for op in stage.ops):
+            continue
         if _takes_single_records(stage):
             return work.called_per_example("map", count, count)
         if stage.ops & _LOOPS:
@@ -107,22 +148,38 @@ def _first_rows(run: Run) -> Points | None:
     )
 
 
+_TYPES = Criterion("Temperatures are float32 and months int64", _wrong_types, picture=views.nothing)
+_COLUMNS_AS_NAMED = Criterion(
+    "The columns are as named, in order", _wrong_columns, picture=_first_rows
+).after(_wrong_types)
+
 PARSE_BY_BATCH = Exercise(
     id="parse_by_batch",
     title="A parser called too often",
     starter=parsed_batches,
     workload=_record_files,
-    correctness=criteria.DELIVERS_IN_ORDER,
+    correctness=[
+        _TYPES,
+        _COLUMNS_AS_NAMED,
+        *(criterion.after(_COLUMNS_AS_NAMED.rule) for criterion in criteria.DELIVERS_IN_ORDER),
+    ],
     efficiency=[
+        Criterion(
+            "Records are not parsed one at a time",
+            functools.partial(_work_per_record, parsers_only=True),
+            points=0,
+        ),
         SpeedTarget(
             f"The first epoch is {_SPEEDUP}× as fast as the starter's",
             _first_epoch,
             _SPEEDUP,
             evidence=_work_per_record,
             points=2,
-        )
+        ),
     ],
-    picture=_first_rows,
+    # The rows say nothing about speed.
+    picture=lambda run: None if _work_per_record(run) else _first_rows(run),
+    peek=True,
     hints=[
         "Each call of `parse` makes two dozen tensors that hold one number each. "
         "A record is only a string until then: does it have to be parsed before it is batched?",

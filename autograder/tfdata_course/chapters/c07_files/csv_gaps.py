@@ -41,15 +41,20 @@ def _has_gap(table: Run, row: int) -> bool:
 
 
 def _field_notes(rng: Rng, count: int) -> tuple[list[str], list[list[str]]]:
-    """The header and `count` real rows, with gaps of both kinds in every measured column."""
+    """The header and real rows. The first `count` have both kinds of gap, alone and together."""
     with (data.FILES / "penguins.csv").open(newline="", encoding="utf-8") as file:
         header, *rows = csv.reader(file)
-    rows = [rows[index] for index in rng.permutation(len(rows))[:count]]
-    for turn, index in enumerate(rng.permutation(count)[: max(8, count // 5)]):
+    rows = [rows[index] for index in rng.permutation(len(rows))]
+    unmeasured, side_by_side, *others = rng.permutation(count)
+    for column, gap in zip(_MEASURES, ("", "", "NA", ""), strict=True):
+        rows[unmeasured][column], rows[side_by_side][column] = "NA", gap
+    rows[side_by_side][_MEASURES[-1]] = "3333"
+    for turn, index in enumerate(others[: max(8, count // 5)]):
         rows[index][_MEASURES[turn % 4]] = _GAPS[turn // 4 % 2]
     for index in rng.permutation(count)[:4]:
         rows[index][_ISLAND] += ", north shore"
-    rows[rng.integers(count)][_SEX] = "NA"
+    for index, gap in zip(rng.permutation(count), _GAPS, strict=False):
+        rows[index][_SEX] = gap
     return header, rows
 
 
@@ -58,14 +63,17 @@ def _filled(row: list[str], fill: list[float]) -> tuple[float, ...]:
     return tuple(value if row[column] in _GAPS else float(row[column]) for column, value in cells)
 
 
-@for_each(awkward_sizes(80, 280, under_a_batch=False))
+@for_each(awkward_sizes(80, 280))
 def _tables(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     header, rows = _field_notes(rng, count)
     # Near each column's mean, and never equal to a value in the file.
     fill = [
         round(round(mean * rng.uniform(0.95, 1.05), 1) + 0.05, 2) for mean in (44, 17, 201, 4202)
     ]
-    by_measures = {_filled(row, fill): row for row in rows}
+    by_measures: dict[tuple[float, ...], list[str]] = {}
+    for row in rows:
+        if len(by_measures) < count:
+            by_measures.setdefault(_filled(row, fill), row)
     rows = list(by_measures.values())
     species = np.array([row[0].encode() for row in rows], object)
     examples = Examples(np.array(list(by_measures), np.float32), species)
@@ -131,6 +139,7 @@ CSV_MISSING_VALUES = Exercise(
         criteria.ORDER_KEPT,
     ],
     picture=_fate_of_rows,
+    peek=True,
     hints=[
         "`ignore_errors` throws away every line that fails to parse. Which lines are those? "
         "One kind should go, and the other should not.",

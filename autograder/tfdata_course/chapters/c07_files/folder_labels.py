@@ -1,5 +1,7 @@
 """Labels that belong to a different listing from the files."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ from tfdata_course import data
 from tfdata_course.grading import criteria, views, workloads
 from tfdata_course.grading.exercise import Answer, Exercise, Rng
 from tfdata_course.grading.scratch import scratch_folder
-from tfdata_course.grading.tracking import Examples, Run
+from tfdata_course.grading.tracking import Examples, Origin, Run
 from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
 from tfdata_course.measure import reading
 
@@ -29,26 +31,49 @@ def _load(path: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(tf.io.decode_jpeg(tf.io.read_file(path), channels=1), [28, 28, 1])
 
 
-def _save_by_class(chosen: Examples, folder: Path, rng: Rng) -> Examples:
-    """The examples as they come back from their JPEG files."""
+def _every_class(rng: Rng, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Images and labels that leave no subfolder empty."""
+    pool = workloads.fashion(rng, count + 300)
+    firsts = np.unique(pool.labels, return_index=True)[1]
+    chosen = [*firsts, *np.delete(np.arange(len(pool)), firsts)][:count]
+    return pool.features[chosen], pool.labels[chosen]
+
+
+def _save_by_class(folder: Path, rng: Rng, count: int) -> tuple[Examples, list[Path]]:
+    """The examples as they come back from their JPEG files, and those files."""
     for name in data.FASHION_CLASSES:
         (folder / name).mkdir()
     (folder / data.FASHION_CLASSES[0] / "notes.txt").write_text("Not an image.", encoding="utf-8")
-    decoded = []
-    numbers = rng.permutation(len(chosen))
-    for number, pixels, label in zip(numbers, chosen.features, chosen.labels, strict=True):
-        path = folder / data.FASHION_CLASSES[label] / f"photo {number}.jpg"
+    images, labels = _every_class(rng, count)
+    decoded, paths = [], []
+    for number, pixels, label in zip(rng.permutation(count), images, labels, strict=True):
+        paths.append(path := folder / data.FASHION_CLASSES[label] / f"photo {number}.jpg")
         Image.fromarray(pixels).save(path, quality=95)
         decoded.append(tf.io.decode_jpeg(path.read_bytes(), channels=1).numpy())
-    return Examples(np.stack(decoded), chosen.labels)
+    return Examples(np.stack(decoded), labels), paths
 
 
-@for_each(awkward_sizes(60, 280))
+def _listings(folder: Path) -> list[list[Path]]:
+    """The orders that an answer is likely to list the files in, before it shuffles them."""
+    on_disk = list(folder.glob("*/*.jpg"))
+    listings = [sorted(on_disk, key=str), on_disk]
+    return listings + [
+        sorted(files, key=lambda file: data.FASHION_CLASSES.index(file.parent.name))
+        for files in listings
+    ]
+
+
+def _sizes(rng: Rng) -> list[tuple[int, ...]]:
+    # Less than a batch comes last, as it must still hold all ten classes.
+    return [*awkward_sizes(60, 520, under_a_batch=False)(rng), (12, 15)]
+
+
+@for_each(_sizes)
 def _folders_of_jpegs(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     with scratch_folder() as folder:
-        examples = _save_by_class(workloads.fashion(rng, count), folder, rng)
+        examples, paths = _save_by_class(folder, rng, count)
         dataset = answer(str(folder), list(data.FASHION_CLASSES), _load, batch_size)
-        run = examples.follow(dataset, batch_size)
+        run = examples.follow(dataset, batch_size, paths=paths, listings=_listings(folder))
     if any(len(epoch.labels) and epoch.labels.dtype.kind not in "iu" for epoch in run.epochs):
         raise reading.Unusable("A label should be an integer: a position in `class_names`.")
     return run
@@ -57,13 +82,34 @@ def _folders_of_jpegs(answer: Answer, rng: Rng, count: int, batch_size: int) -> 
 # Mixing is judged from the labels, which say nothing about the images unless they match.
 _WELL_MIXED = criteria.WELL_MIXED.after(criteria.LABELS_MATCH.rule)
 
+
+def _numbered_as_listed(run: Run) -> Iterator[Run]:
+    """A partial shuffle shows only against the order that went into it."""
+    for listing in run.facts.listings:
+        place = {path: Origin(number) for number, path in enumerate(listing)}
+        origins = {example: place[path] for example, path in enumerate(run.facts.paths)}
+        epochs = [
+            replace(epoch, origins=[origins.get(was.example, was) for was in epoch.origins])
+            for epoch in run.epochs
+        ]
+        yield replace(run, epochs=epochs)
+
+
+_FULLY_SHUFFLED = criteria.FULLY_SHUFFLED.on(_numbered_as_listed).after(criteria.LABELS_MATCH.rule)
+
 LIST_FILES_LABELS = Exercise(
     id="list_files_labels",
     title="Two listings of one folder",
     starter=labelled_images,
     workload=_folders_of_jpegs,
-    correctness=(*criteria.DELIVERS_BATCHES, criteria.NEW_BATCH_MATES, _WELL_MIXED),
+    correctness=(
+        *criteria.DELIVERS_BATCHES,
+        criteria.NEW_BATCH_MATES,
+        _WELL_MIXED,
+        _FULLY_SHUFFLED,
+    ),
     picture=views.batch_makeup,
+    peek=True,
     hints=[
         "The labels follow the sorted listing. Print the first few elements of `list_files`, "
         "twice. What order do the images follow?",

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,15 +12,21 @@ from PIL import Image
 
 from tfdata_course import data
 from tfdata_course.diagnosis.findings import Fault, Finding
+from tfdata_course.grading import views
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import Images
 from tfdata_course.grading.scratch import scratch_folder, write_records
-from tfdata_course.grading.workloads import Dataset
+from tfdata_course.grading.workloads import Dataset, for_each
 from tfdata_course.measure import reading
 
 Photo = tuple[np.ndarray, int, str]
 _PLACES = ("Zürich", "São Paulo", "Kraków", "東京", "Leeds")
 _SHOWN = 6
+_DECODING_ERRORS = (
+    tf.errors.InvalidArgumentError,
+    tf.errors.FailedPreconditionError,
+    tf.errors.UnknownError,
+)
 
 _BAD_FILE = Fault(
     "bad-record-file",
@@ -54,7 +59,7 @@ class _Trip:
     photos: list[Photo]
     file_problem: str | None
     restored: list[Any]
-    kept: list[int]  # the records left in the file for the second reading, in their new order
+    swapped_in: list[Photo]  # whose records were in the file for the second reading
     restored_again: list[Any] | None  # None if the second reading raised
 
 
@@ -73,6 +78,10 @@ def _photos(rng: Rng, count: int) -> list[Photo]:
         name = data.PHOTO_CLASSES[label]
         pixels = _thumbnail(name)[top : top + height, left : left + width].copy()
         photos.append((pixels, label, f"{name} no. {number}, {_PLACES[number % len(_PLACES)]}"))
+    # The edges: a long thin strip, label 0, one beyond two bytes, and captions to leave untidied.
+    strip = _thumbnail(data.PHOTO_CLASSES[0]).reshape(1, -1, 3)[:, : rng.integers(300, 600)]
+    photos[-1] = strip.copy(), int(rng.integers(70_000, 10**6)), ""
+    photos[-2] = photos[-2][0], 0, f" {photos[-2][2]}\nA second line. "
     return photos
 
 
@@ -106,21 +115,24 @@ def _read_back(dataset: Dataset, count: int) -> list[Any]:
     return elements
 
 
-def _trips(answer: Answer, rng: Rng) -> Iterator[_Trip]:
-    for count in (9, 9, int(rng.integers(20, 30))):
-        photos = _photos(rng, count)
-        with scratch_folder() as folder:
-            path = folder / "photos.tfrecord"
-            dataset = answer([(pixels.copy(), *rest) for pixels, *rest in photos], str(path))
-            records, problem = _records_in(path, count)
-            restored: list[Any] = []
-            again, kept = None, list(range(count - 1, 1, -1))
-            if not problem:
-                restored = _read_back(dataset, count)
-                write_records(path, (records[index] for index in kept))
-                with contextlib.suppress(tf.errors.InvalidArgumentError):
-                    again = _read_back(dataset, count)
-        yield _Trip(photos, problem, restored, kept, again)
+@for_each(lambda rng: [(9, 9), (int(rng.integers(20, 30)), 7)])
+def _trips(answer: Answer, rng: Rng, count: int, earlier_count: int) -> _Trip:
+    """An earlier call writes other photos to the same path, and its records are mixed in later."""
+    earlier, photos = _photos(rng, earlier_count), _photos(rng, count)
+    with scratch_folder() as folder:
+        path, records = folder / "photos.tfrecord", []
+        for given in (earlier, photos):
+            dataset = answer([(pixels.copy(), *rest) for pixels, *rest in given], str(path))
+            written, problem = _records_in(path, len(given))
+            if problem:
+                return _Trip(given, problem, [], [], None)
+            records += written
+        restored, again = _read_back(dataset, count), None
+        kept = [index for index in rng.permutation(len(records)) if index != earlier_count]
+        write_records(path, (records[index] for index in kept))
+        with contextlib.suppress(*_DECODING_ERRORS):
+            again = _read_back(dataset, count)
+    return _Trip(photos, None, restored, [(earlier + photos)[index] for index in kept], again)
 
 
 def _difference(photo: Photo, element: Any) -> str | None:
@@ -155,23 +167,36 @@ def _not_restored(trip: _Trip) -> Finding | None:
 
 
 def _not_from_file(trip: _Trip) -> Finding | None:
-    difference: str | None = "The remaining records could no longer be decoded."
+    difference: str | None = "The records could no longer be decoded."
     if trip.restored_again is not None:
-        difference = _first_difference([trip.photos[i] for i in trip.kept], trip.restored_again)
+        difference = _first_difference(trip.swapped_in, trip.restored_again)
     if not difference:
         return None
     return _NOT_FROM_FILE.found(
-        f"The check removed two records and reversed the rest. {difference}"
+        f"The check removed a record, added those of another call, and reordered them. {difference}"
     )
 
 
-def _before_and_after(trip: _Trip) -> Images:
-    restored = [np.asarray(element[0]) for element in trip.restored[:_SHOWN]]
+def _written_and_read(photos: list[Photo], elements: list[Any], caption: str) -> Images:
+    """From the first photo that differs."""
+    pairs = enumerate(zip(photos, elements, strict=False))
+    start = next((number for number, pair in pairs if _difference(*pair)), 0)
+    shown = slice(start, start + _SHOWN)
+    restored = [np.asarray(element[0]) for element in elements[shown]]
     drawable = [image for image in restored if image.ndim == 3 and image.shape[-1] == 3]
-    return Images(
-        "The first photos that you were given, and what came back from your file.",
-        {"written": [photo[0] for photo in trip.photos[:_SHOWN]], "read": drawable},
-    )
+    return Images(caption, {"written": [photo[0] for photo in photos[shown]], "read": drawable})
+
+
+def _first_reading(trip: _Trip) -> Images:
+    caption = "Photos that you were given, and what came back from your file."
+    return _written_and_read(trip.photos, trip.restored, caption)
+
+
+def _second_reading(trip: _Trip) -> Images | None:
+    if not trip.restored_again:
+        return None
+    caption = "Photos in the changed file, and what your dataset gave for them."
+    return _written_and_read(trip.swapped_in, trip.restored_again, caption)
 
 
 _RESTORED = Criterion("Pixels, labels and captions come back exactly", _not_restored).after(
@@ -184,11 +209,14 @@ TFRECORD_ROUND_TRIP = Exercise(
     starter=round_trip,
     workload=_trips,
     correctness=[
-        Criterion("The file holds one `Example` for each photo", _bad_file),
+        Criterion("The file holds one `Example` for each photo", _bad_file, picture=views.nothing),
         _RESTORED,
-        Criterion("The dataset needs only the file", _not_from_file).after(_RESTORED.rule),
+        Criterion("The dataset needs only the file", _not_from_file, picture=_second_reading).after(
+            _RESTORED.rule
+        ),
     ],
-    picture=_before_and_after,
+    picture=_first_reading,
+    peek=True,
     points=3,
     hints=[
         "An `Example` holds only flat lists of bytes, integers or floats. What does the reader "

@@ -14,10 +14,10 @@ from tfdata_course.grading.scratch import decode_records, scratch_folder, write_
 from tfdata_course.grading.tracking import Run
 from tfdata_course.grading.workloads import Dataset, for_each
 from tfdata_course.measure import reading
-from tfdata_course.measure.probes import calls_in_flight
+from tfdata_course.measure.probes import calls_in_flight, most_in_flight
 
 _SPEEDUP = 3
-_LATENCY = 0.007
+_LATENCY = 0.014
 _RECORDS_PER_REQUEST = 4
 # Long shards, because a parallel `interleave` makes each one's first request ahead of its turn.
 _TIMED_SHARDS = [24] * 8
@@ -46,8 +46,8 @@ def shard_batches(paths: list[str], read_shard: Answer, batch_size: int) -> Data
 def _even_then_uneven(rng: Rng) -> list[tuple[list[int], float, int]]:
     """`(records in each shard, latency, batch size)`."""
     uneven = rng.permutation([1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 15]).tolist()  # 71, a prime
-    one, other = rng.choice([9, 10, 11, 13, 14, 15], 2).tolist()
-    return [(_TIMED_SHARDS, _LATENCY, one), (uneven, 0.0, other)]
+    exact, other = int(rng.choice([8, 12, 16, 24])), int(rng.choice([9, 10, 11, 13, 14, 15]))
+    return [(_TIMED_SHARDS, _LATENCY, exact), (uneven, 0.0, other)]
 
 
 @for_each(_even_then_uneven)
@@ -81,6 +81,16 @@ def _bypassed(seen: Run) -> Finding | None:
     )
 
 
+def _never_enough_readers(seen: Run) -> Finding | None:
+    """Each shard's first request is left out, since it can be made ahead of its turn."""
+    most = most_in_flight([span for spans in seen.facts.requests.values() for span in spans[1:]])
+    if not seen.facts.latency or most >= _SPEEDUP:
+        return None
+    return _FEW_READERS.found(
+        f"After each shard's first request, the most that were ever under way at once was {most}."
+    )
+
+
 def _few_readers(seen: Run) -> Finding | None:
     spans = [span for spans in seen.facts.requests.values() for span in spans]
     in_flight = calls_in_flight(spans)
@@ -111,15 +121,17 @@ PARALLEL_INTERLEAVE = Exercise(
         Criterion("Every shard is read through `read_shard`", _bypassed),
     ],
     efficiency=[
+        Criterion(f"At least {_SPEEDUP} shards are read at once", _never_enough_readers, points=0),
         SpeedTarget(
             f"The first epoch is {_SPEEDUP}× as fast as the starter's",
             _shards.trial(_TIMED_SHARDS, _LATENCY, 32, clock=_from_first_request),
             _SPEEDUP,
             evidence=_few_readers,
             points=2,
-        )
+        ),
     ],
     picture=_requests,
+    peek=True,
     hints=[
         "The processor is idle nearly all the time. While one request waits for its answer, "
         "what is happening to the other shards?",
