@@ -8,6 +8,9 @@
 # five: *what is one element at this point?* To find out, put `print(ds.element_spec)` inside your
 # function; the check shows whatever you print. Sizes change on every check, so rely on the
 # arguments. `course.hint("<id>")` gives hints one at a time.
+#
+# Labels keep their type throughout. Each dataset that you return must be right on every pass, even
+# after someone has peeked at its first element and stopped there.
 
 # %%
 import tfdata_course as course
@@ -20,8 +23,9 @@ import tensorflow as tf
 # %% [markdown]
 # ## 1. Preprocessing that never happens
 #
-# `examples` is a dataset of `(image, label)` pairs, and `steps` is a list of functions that each take
-# and return such a pair. The code runs without a murmur, and the images come out untouched.
+# `examples` is a dataset of `(image, label)` pairs, and `steps` is a list of any number of functions
+# that each take and return such a pair. The code runs without a murmur, and the images come out
+# untouched.
 #
 # Put every example through each step once, in the list's order. Return batches of `batch_size`, with
 # the examples in their original order and the short last batch kept.
@@ -112,7 +116,8 @@ def standardised(examples, batch_size):
 # - Its `element_spec` says that `"text"` is one `tf.string`, that `"word_ids"` is a `tf.int32` vector
 #   of any length, and that the label is one `tf.int64`.
 # - It can be read any number of times.
-# - The database may not fit in memory, so do not read through it while you build the dataset.
+# - The database may not fit in memory, so do not read through it while you build the dataset, and
+#   never hold all of it in memory afterwards.
 
 
 # %% exercise="wrap_generator"

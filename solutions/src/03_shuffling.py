@@ -8,6 +8,10 @@
 # function, run its cell, and run the check again. The checks call your function on Fashion-MNIST
 # images, in amounts and batch sizes that change every time, so rely on the arguments and not on
 # fixed numbers. `course.hint("<id>")` gives hints one at a time.
+#
+# Every image keeps its own label throughout, and the labels keep their type. Each dataset that you
+# return must be right on every pass, even after someone has peeked at its first element and stopped
+# there.
 
 # %%
 import tfdata_course as course
@@ -22,8 +26,9 @@ import tensorflow as tf
 # `examples` holds `num_examples` pairs of `(image, label)`, **sorted by class**. There is a
 # `shuffle` here, with a generous buffer, and still the loss swings wildly from step to step.
 #
-# Return batches of `batch_size` pairs that mix the classes as a full shuffle would, and that are
-# dealt afresh in each epoch. Every example must come once an epoch, so keep the short last batch.
+# Return batches of `batch_size` pairs from a **full shuffle**, in which any example can land
+# anywhere, dealt afresh in each epoch. Every example must come once an epoch, so keep the short
+# last batch.
 
 
 # %% exercise="shuffle_after_batch"
@@ -55,8 +60,9 @@ def paired_batches(images, labels, num_examples, batch_size):
 # `(image, label)`. Pretend that the images are large: only about 100 fit in memory at once, which
 # is why the author chose this buffer.
 #
-# Return batches of loaded images, as well mixed and as fresh each epoch as in exercise 1. The last
-# point is for doing it with no more than about 100 loaded images waiting at any time.
+# Return batches of loaded images, fully shuffled and dealt afresh as in exercise 1. The last point
+# is for doing it with no more than about 100 loaded images waiting at any time, in all your stages
+# together. (The check counts them with batches of 16, and allows 150.)
 
 
 # %% exercise="tiny_buffer"
@@ -74,7 +80,7 @@ def mixed_batches(paths, load, num_examples, batch_size):
 #
 # Return an endless stream in which **every batch is full**, the first `num_examples` examples are
 # each example once, and so are the next `num_examples`, and so on. The input is sorted by class;
-# each pass must be well mixed and dealt afresh.
+# each pass must be fully shuffled and dealt afresh, however long the stream runs.
 
 
 # %% exercise="repeat_before_shuffle"
@@ -90,11 +96,12 @@ def endless_batches(examples, num_examples, batch_size):
 # With this split, validation accuracy follows training accuracy all the way up, and then the model
 # disappoints on new data.
 #
-# Return `training, validation`, both in batches of `batch_size`. The input is sorted by class.
+# Return `training, validation`, both in batches of `batch_size` with the short last one kept. The
+# input is sorted by class.
 #
 # - Validation holds `num_validation` examples, a fair sample of the classes, and training holds
 #   all the rest. No example is ever in both, in any epoch.
-# - Training is well mixed, and dealt afresh in each epoch.
+# - Training is fully shuffled afresh in each epoch.
 
 
 # %% exercise="leaky_split"

@@ -3,7 +3,7 @@ import functools
 import numpy as np
 import tensorflow as tf
 
-from tests.answers import right, wrong
+from tests.answers import right, spoiled, spoilers, wrong
 
 Dataset = tf.data.Dataset
 
@@ -67,6 +67,17 @@ def pops_from_the_end(examples, steps, batch_size):
     while steps:
         examples = examples.map(steps.pop())
     return examples.batch(batch_size)
+
+
+@wrong("unassigned_stage", "label-ignored")
+def keeps_the_old_label(examples, steps, batch_size):
+    on_images = [lambda x, y, step=step: (step(x, y)[0], y) for step in steps]
+    return chain(examples, on_images).batch(batch_size)
+
+
+@wrong("unassigned_stage", "raised")
+def needs_a_first_step(examples, steps, batch_size):
+    return chain(examples.map(steps[0]), steps[1:]).batch(batch_size)
 
 
 @right("double_batching")
@@ -171,6 +182,16 @@ def filter_the_wrong_way_round(pixels, labels, unwanted, batch_size):
 def shuffles_unasked(pixels, labels, unwanted, batch_size):
     ds = without(pixels, labels, unwanted).shuffle(100)
     return ds.map(scale).batch(batch_size, drop_remainder=True)
+
+
+@wrong("port_loader", "differs-from-python")
+def zero_means_no_class(pixels, labels, unwanted, batch_size):
+    return without(pixels, labels, unwanted or -1).map(scale).batch(batch_size, True)
+
+
+@wrong("port_loader", "differs-from-python")
+def divides_by_the_brightest(pixels, labels, unwanted, batch_size):
+    return without(pixels / np.float32(pixels.max()), labels, unwanted).batch(batch_size, True)
 
 
 def over(axis, epsilon=0.0):
@@ -309,3 +330,20 @@ def lists_them_first(read_questions, max_words):
 @wrong("wrap_generator", "differs-from-python")
 def ignores_the_limit(read_questions, max_words):
     return Dataset.from_generator(lambda: read_questions(1000), output_signature=signature())
+
+
+@wrong("wrap_generator", "kept-in-memory")
+def one_generator_behind_a_cache(read_questions, max_words):
+    return one_generator_for_ever(read_questions, max_words).cache()
+
+
+@wrong("wrap_generator", "kept-in-memory")
+def lists_them_for_each_pass(read_questions, max_words):
+    return passes_args(lambda limit: list(read_questions(limit)), max_words)
+
+
+for exercise in ("unassigned_stage", "double_batching", "normalise_across_batch"):
+    spoiled(exercise, spoilers.first_batch_lost, spoilers.labels_reversed, spoilers.position_kept)
+    spoiled(exercise, spoilers.labels_as_floats, spoilers.batches_of_two, spoilers.batches_reversed)
+spoiled("port_loader", spoilers.position_kept)
+spoiled("wrap_generator", spoilers.position_kept)

@@ -1,7 +1,8 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.answers import right, wasteful, wrong
+from tests.answers import right, spoiled, spoilers, wasteful, wrong
+from tfdata_course.chapters import reference_answer
 
 Dataset = tf.data.Dataset
 
@@ -39,16 +40,6 @@ def numpy_permutation(examples, num_examples, batch_size):
 @wrong("shuffle_after_batch", "shuffle-after-batch")
 def larger_buffer_same_place(examples, num_examples, batch_size):
     return examples.batch(batch_size).shuffle(10 * num_examples)
-
-
-@wrong("shuffle_after_batch", "small-shuffle-buffer")
-def buffer_from_a_tutorial(examples, num_examples, batch_size):
-    return examples.shuffle(1024).batch(batch_size)
-
-
-@wrong("shuffle_after_batch", "small-shuffle-buffer")
-def half_a_buffer(examples, num_examples, batch_size):
-    return examples.shuffle(num_examples // 2).batch(batch_size)
 
 
 @wrong("shuffle_after_batch", "shuffle-after-batch")
@@ -142,6 +133,22 @@ def cached_paths(paths, load, num_examples, batch_size):
     return paths.cache().shuffle(100_000).map(load).batch(batch_size)
 
 
+@right("tiny_buffer")
+def everything_autotuned(paths, load, num_examples, batch_size):
+    ds = paths.shuffle(num_examples).map(load, tf.data.AUTOTUNE).shuffle(100)
+    return ds.batch(batch_size, num_parallel_calls=tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE)
+
+
+@wasteful("tiny_buffer", "images-pile-up")
+def a_hundred_batches_ahead(paths, load, num_examples, batch_size):
+    return paths.shuffle(num_examples).map(load).batch(batch_size).prefetch(100)
+
+
+@wasteful("tiny_buffer", "images-pile-up")
+def a_hundred_in_each_of_two_stages(paths, load, num_examples, batch_size):
+    return paths.shuffle(num_examples).map(load).shuffle(100).prefetch(100).batch(batch_size)
+
+
 @wasteful("tiny_buffer", "shuffle-memory")
 def buffer_of_images(paths, load, num_examples, batch_size):
     return paths.map(load).shuffle(num_examples).batch(batch_size)
@@ -161,6 +168,12 @@ def batches_shuffled_too(paths, load, num_examples, batch_size):
 def paths_dealt_once(paths, load, num_examples, batch_size):
     ds = paths.shuffle(num_examples, reshuffle_each_iteration=False)
     return ds.map(load).shuffle(batch_size).batch(batch_size)
+
+
+@wrong("tiny_buffer", "weak-reshuffle")
+def dealt_once_then_the_old_buffer(paths, load, num_examples, batch_size):
+    ds = paths.shuffle(num_examples, reshuffle_each_iteration=False)
+    return ds.map(load).shuffle(100).batch(batch_size)
 
 
 @wrong("tiny_buffer", "wrong-steps")
@@ -194,7 +207,7 @@ def repeat_last(examples, num_examples, batch_size):
     return examples.shuffle(num_examples).batch(batch_size).repeat()
 
 
-@wrong("repeat_before_shuffle", "repeated-examples")
+@wrong("repeat_before_shuffle", "missing-examples")
 def remainder_dropped_each_pass(examples, num_examples, batch_size):
     return examples.shuffle(num_examples).batch(batch_size, drop_remainder=True).repeat()
 
@@ -207,6 +220,17 @@ def a_hundred_passes(examples, num_examples, batch_size):
 @wrong("repeat_before_shuffle", "cache-after-shuffle")
 def one_order_cached(examples, num_examples, batch_size):
     return examples.shuffle(num_examples).cache().repeat().batch(batch_size)
+
+
+@wrong("repeat_before_shuffle", "cache-after-shuffle")
+def a_thousand_passes_cached(examples, num_examples, batch_size):
+    return examples.shuffle(num_examples).repeat(1000).cache().repeat().batch(batch_size)
+
+
+@wrong("repeat_before_shuffle", "orders-recur")
+def a_hundred_seeds_in_rotation(examples, num_examples, batch_size):
+    seeds = Dataset.range(1, 101).repeat()
+    return seeds.flat_map(lambda seed: examples.shuffle(num_examples, seed)).batch(batch_size)
 
 
 def _cut(ds, num_examples, num_validation, batch_size):
@@ -266,3 +290,56 @@ def training_never_dealt_again(examples, num_examples, num_validation, batch_siz
 def parts_swapped(examples, num_examples, num_validation, batch_size):
     ds = examples.shuffle(num_examples, seed=0, reshuffle_each_iteration=False)
     return _cut(ds, num_examples, num_validation, batch_size)[::-1]
+
+
+@wrong("leaky_split", "split-leak")
+def cut_from_an_unfinished_cache(examples, num_examples, num_validation, batch_size):
+    return _cut(examples.shuffle(num_examples).cache(), num_examples, num_validation, batch_size)
+
+
+@wrong("leaky_split", "lopsided-split")
+def cut_after_a_partial_shuffle(examples, num_examples, num_validation, batch_size):
+    ds = examples.shuffle(num_examples * 4 // 5, seed=0, reshuffle_each_iteration=False)
+    return _cut(ds, num_examples, num_validation, batch_size)
+
+
+@wrong("leaky_split", "weak-reshuffle")
+def dealt_again_by_a_fixed_buffer(examples, num_examples, num_validation, batch_size):
+    ds = examples.shuffle(num_examples, seed=0, reshuffle_each_iteration=False)
+    return _cut(ds, 10_000, num_validation, batch_size)
+
+
+@wrong("leaky_split", "small-shuffle-buffer")
+def evenly_spaced_but_poorly_mixed(examples, num_examples, num_validation, batch_size):
+    def side(held_out):
+        rows = examples.enumerate()
+        rows = rows.filter(
+            lambda row, _: (row * num_validation % num_examples < num_validation) == held_out
+        )
+        return rows.map(lambda _, pair: pair)
+
+    return side(False).shuffle(80).batch(batch_size), side(True).batch(batch_size)
+
+
+def _with_buffer(exercise, name, size):
+    """The reference answer, told that it has `size(num_examples)` examples."""
+
+    def short_buffer(*arguments):
+        *data, num_examples, batch_size = arguments
+        return reference_answer(exercise)(*data, size(num_examples), batch_size)
+
+    short_buffer.__name__ = name
+    return short_buffer
+
+
+_WHOLE_EPOCHS = ["shuffle_after_batch", "zip_shuffled", "tiny_buffer"]
+for exercise in [*_WHOLE_EPOCHS, "repeat_before_shuffle"]:
+    partial = wrong(exercise, "partial-shuffle")
+    partial(_with_buffer(exercise, "three_quarters", lambda count: count * 3 // 4))
+    partial(_with_buffer(exercise, "ten_thousand", lambda count: 10_000))
+    poorly_mixed = wrong(exercise, "small-shuffle-buffer")
+    poorly_mixed(_with_buffer(exercise, "a_quarter", lambda count: max(1, count // 4)))
+for exercise in [*_WHOLE_EPOCHS, "leaky_split"]:
+    spoiled(exercise, spoilers.first_batch_lost, spoilers.batches_of_two)
+for exercise in [*_WHOLE_EPOCHS, "leaky_split", "repeat_before_shuffle"]:
+    spoiled(exercise, spoilers.labels_reversed, spoilers.labels_as_floats, spoilers.position_kept)

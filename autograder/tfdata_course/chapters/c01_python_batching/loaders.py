@@ -125,6 +125,6 @@ DEALT_AFRESH = reworded(
         "Each epoch deals new, well-mixed batches", _not_dealt_afresh, picture=views.batch_makeup
     )
 )
-FULLY_SHUFFLED = reworded(
-    replace(criteria.FULLY_SHUFFLED, rule=_not_fully_shuffled, picture=views.positions)
-).after(DEALT_AFRESH.rule)
+FULLY_SHUFFLED = reworded(replace(criteria.FULLY_SHUFFLED, rule=_not_fully_shuffled)).after(
+    DEALT_AFRESH.rule
+)

@@ -44,7 +44,7 @@ _ORDER_REUSED = Fault(
     look="When is the new order drawn? The code after a loop's last `yield` may never run.",
 )
 # For each whole epoch, the loops just before it, as the number of batches at which each stops.
-_EARLY_STOPS = [[], [], [1], [], [3], [], [1, 1], [], [], [], [], [1] * 100]
+_EARLY_STOPS = [[], [], [1], [], [3], [], [1, 1], [], [], [], [], []]
 
 
 @for_each(lambda rng: [(*size, n == 1) for n, size in enumerate(awkward_sizes(400, 1200)(rng))])
@@ -52,7 +52,10 @@ def _looped_over(answer: Answer, rng: Rng, count: int, batch_size: int, peek_fir
     examples = workloads.fashion(rng, count, by_class=True)
     loader = answer(*loaders.arrays(examples), batch_size, rng.spawn(1)[0])
     epochs, loops = [], []
-    for stops in _EARLY_STOPS[2:] if peek_first else _EARLY_STOPS:
+    schedule = _EARLY_STOPS[2:] if peek_first else _EARLY_STOPS
+    if count < batch_size:  # loops are cheap here, so outlast a stock of a hundred epochs
+        schedule = [*schedule, [1] * 100]
+    for stops in schedule:
         for stop in stops:
             loops.append(examples.epoch(itertools.islice(loaders.pairs(loader, count), stop)))
         epochs.append(loaders.read(examples, loader))

@@ -1,16 +1,17 @@
 """Three pipelines whose author lost track of what one element is."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfdata_course.diagnosis import elements, sources
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, delivery, workloads
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, first
+from tfdata_course.grading import criteria, delivery, views, workloads
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import Bars, ClassGrid, Images, Points
-from tfdata_course.grading.tracking import STRANGER, Examples, Run
+from tfdata_course.grading.tracking import STRANGER, Examples, PairFunction, Run
 from tfdata_course.grading.workloads import IMAGE, Dataset, awkward_sizes, for_each
 from tfdata_course.measure import reading
 
@@ -27,12 +28,37 @@ def preprocessed(examples: Dataset, steps: Sequence[Answer], batch_size: int) ->
     return examples.batch(batch_size)
 
 
-@for_each(lambda rng: [(*size, 3 - n % 3) for n, size in enumerate(awkward_sizes(40, 80)(rng))])
-def _through_steps(answer: Answer, rng: Rng, count: int, batch_size: int, length: int) -> Run:
+def _lists_of_steps(rng: Rng) -> list[tuple[Any, ...]]:
+    """After the sizes come the steps' names, and whether each step also adds 1 to the label."""
+    a, b, c = rng.permutation(list(_EDITS)).tolist()
+    lists = [[a, b, c], [b, a], [c], ["darken", "rotate", "darken", "invert"], []]
+    sizes = awkward_sizes(40, 80)(rng)
+    return [(*size, names, len(names) == 2) for size, names in zip(sizes, lists, strict=True)]
+
+
+def _relabelling(step: PairFunction) -> PairFunction:
+    @tf.autograph.experimental.do_not_convert
+    def relabel(image: tf.Tensor, label: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return step(image, label + 1)
+
+    return relabel
+
+
+@for_each(_lists_of_steps)
+def _through_steps(
+    answer: Answer, rng: Rng, count: int, batch_size: int, names: list[str], relabels: bool
+) -> Run:
     examples = workloads.scaled_fashion(rng, count)
-    names = rng.permutation(list(_EDITS))[:length].tolist()
-    steps = [examples.step(name, _EDITS[name], IMAGE, IMAGE, batches=True) for name in names]
-    return examples.follow(answer(examples.dataset, steps, batch_size), batch_size, steps=names)
+    steps = {name: examples.step(name, _EDITS[name], IMAGE, IMAGE, batches=True) for name in names}
+    given = examples.labels
+    if relabels:
+        steps, given = (
+            {name: _relabelling(step) for name, step in steps.items()},
+            given - len(names),
+        )
+    pairs = Dataset.from_tensor_slices((examples.features, given))
+    dataset = answer(pairs, [steps[name] for name in names], batch_size)
+    return examples.follow(dataset, batch_size, steps=names, relabels=relabels)
 
 
 def _steps_lost(run: Run) -> Finding | None:
@@ -43,13 +69,27 @@ def _steps_lost(run: Run) -> Finding | None:
     return finding
 
 
+_LABEL_IGNORED = Fault(
+    "label-ignored",
+    "The labels do not go through the steps.",
+    why="A step takes a pair and returns a pair, and may change either half.",
+    look="What do you do with the label that each step returns?",
+)
+
+
+def _label_ignored(run: Run) -> Finding | None:
+    if not run.facts.relabels or _steps_lost(run) or not delivery.labels_parted(run):
+        return None
+    return _LABEL_IGNORED.found("With steps that add 1 to the label, the labels came out wrong.")
+
+
 def _before_and_after(run: Run) -> Images:
     given = wanted = list(run.examples.features[:6])
     for name in run.facts.steps:
         wanted = [_EDITS[name](image) for image in wanted]
     yours = [image for image in run.epochs[0].features[:6] if np.shape(image) == (28, 28)]
     return Images(
-        f"The first images, which should go through: {', '.join(run.facts.steps)}.",
+        f"The first images, which should go through: {', '.join(run.facts.steps) or 'nothing'}.",
         {"given": given, "wanted": wanted, "yours": yours},
     )
 
@@ -61,9 +101,15 @@ UNASSIGNED_STAGE = Exercise(
     workload=_through_steps,
     correctness=[
         Criterion("Each example goes through every step, in order", _steps_lost),
-        *criteria.DELIVERS_IN_ORDER,
+        Criterion("So does its label", _label_ignored, picture=views.nothing),
+        criteria.EVERY_EXAMPLE_ONCE,
+        criteria.LABELS_MATCH.on(lambda run: [] if run.facts.relabels else [run]),
+        criteria.SAME_TYPES,
+        criteria.FULL_BATCHES,
+        criteria.ORDER_KEPT,
     ],
     picture=_before_and_after,
+    peek=True,
     hints=[
         "After `name.upper()` on a line of its own, what is in `name`? A dataset is like a string.",
         "`map` returns a new dataset. Each step has to be mapped over the one that the step "
@@ -80,17 +126,35 @@ def combined(old_photos: Dataset, new_photos: Dataset, batch_size: int) -> Datas
     return ds.batch(batch_size)
 
 
-@for_each(awkward_sizes(300, 900, under_a_batch=False))
-def _two_libraries(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
-    examples, given_size = workloads.fashion(rng, count), int(rng.integers(4, 8))
-    # The join falls inside a batch, and late enough for a first batch of batches to form.
-    join = (count * 2 // 3) // batch_size * batch_size + 1
-    parts = (examples.dataset.take(join), examples.dataset.skip(join))
-    dataset = answer(*(part.batch(given_size) for part in parts), batch_size)
-    arrays = tf.nest.flatten(reading.read_first(dataset, 1))
+def _joins(rng: Rng) -> list[tuple[int, ...]]:
+    """After the sizes come the number of old photos, and the library's two batch sizes."""
+    uneven, again, exact, short, large = awkward_sizes(300, 900)(rng)
+    # The first join falls inside a batch, and late enough for a first batch of batches to form.
+    late, size = 200 // uneven[1] * uneven[1] + 1, int(rng.integers(4, 8))
+    return [
+        (*uneven, late, size, size),
+        (*again, late, size, size),
+        (*exact, 3 * exact[1], exact[1], exact[1]),
+        (*short, 2, size, size),
+        (*large, 50, 64, size),
+    ]
+
+
+@for_each(_joins)
+def _two_libraries(
+    answer: Answer, rng: Rng, count: int, batch_size: int, join: int, old_size: int, new_size: int
+) -> Run:
+    examples = workloads.fashion(rng, count)
+    old, new = examples.dataset.take(join), examples.dataset.skip(join)
+
+    def build() -> Dataset:
+        return answer(old.batch(old_size), new.batch(new_size), batch_size)
+
+    arrays = tf.nest.flatten(reading.read_first(build(), 1))
     shape = tuple(np.shape(arrays[0])) if arrays else ()
-    epochs = [] if len(shape) > 3 else examples.follow(dataset, batch_size).epochs
-    return examples.run(epochs, batch_size, dataset, first_shape=shape, nested=len(shape) > 3)
+    if len(shape) > 3:
+        return examples.run([], batch_size, first_shape=shape, nested=True)
+    return examples.follow(build(), batch_size, nested=False)
 
 
 def _batched_twice(seen: Run) -> Finding | None:
@@ -100,10 +164,6 @@ def _batched_twice(seen: Run) -> Finding | None:
         f"The first element's images have shape {seen.facts.first_shape}, "
         f"and should have ({seen.batch_size}, 28, 28)."
     )
-
-
-def _not_rebatched(seen: Run) -> Finding | None:
-    return _batched_twice(seen) or first(each.rule(seen) for each in criteria.DELIVERS_IN_ORDER)
 
 
 def _batch_sizes(seen: Run) -> Bars | ClassGrid:
@@ -126,9 +186,13 @@ DOUBLE_BATCHING = Exercise(
     workload=_two_libraries,
     correctness=[
         Criterion("An element is one batch of images", _batched_twice),
-        Criterion("Full batches hold every photo once, in order", _not_rebatched),
+        *(
+            each.after(_batched_twice)
+            for each in (*criteria.DELIVERS_IN_ORDER, criteria.SAME_TYPES)
+        ),
     ],
     picture=_batch_sizes,
+    peek=True,
     hints=[
         "Put `print(old_photos.element_spec)` in your function and run the check. "
         "Is one element one image?",
@@ -231,14 +295,14 @@ NORMALISE_ACROSS_BATCH = Exercise(
     workload=_in_two_orders,
     correctness=[
         Criterion("Each image is standardised by its own pixels", _wrong_values),
-        Criterion("Every example comes once, standardised", delivery.not_every_example_once).after(
-            _wrong_values
-        ),
+        criteria.EVERY_EXAMPLE_ONCE.after(_wrong_values),
         criteria.LABELS_MATCH,
+        criteria.SAME_TYPES,
         criteria.FULL_BATCHES,
         criteria.ORDER_KEPT,
     ],
     picture=_means_and_spreads,
+    peek=True,
     hints=[
         "The argument is called `image`. Put `print(image.shape)` in `standardise` and run the "
         "check: is it one?",
