@@ -20,7 +20,7 @@ STARTER = dataclasses.replace(REFERENCE, status="not_attempted", outcomes=[SLOW]
 def test_the_report_has_the_device_and_each_margin():
     report = SelfTest([(REFERENCE, STARTER)], "versions", 58)
     assert report.ok
-    assert "CPU, 2 cores" in str(report) and "1 tried, of 58" in str(report)
+    assert "CPU, 2 cores" in str(report) and str(report).endswith("does not, in race.")
     assert "race 2x 4.50x (4.10 to 4.90) 2.25" in " ".join(str(report).split())
 
 

@@ -146,3 +146,15 @@ ROWS = tf.data.Dataset.range(6).filter(lambda row: row > 0)
 def test_a_long_stream_is_told_from_an_endless_one(build):
     assert streams.will_end(Stage(build(100).batch(2)))
     assert not streams.will_end(Stage(build(-1).batch(2)))
+
+
+@pytest.mark.slow
+def test_the_guides_timed_exercise_works_as_printed(monkeypatch, pytestconfig):
+    monkeypatch.setattr("tfdata_course.api.exercises._registered", {})
+    guide = (pytestconfig.rootpath / "docs" / "writing-an-exercise.md").read_text("utf-8")
+    (source,) = (block for block in guide.split("```") if "course.register(" in block)
+    exec(source.removeprefix("python"), {})
+    right = course.check("invert_once", lambda ds, invert, n: ds.map(invert).cache().batch(n))
+    assert right.status in ("passed", "inconclusive")
+    wasteful = course.check("invert_once", lambda ds, invert, n: ds.map(invert).batch(n).take(99))
+    assert (wasteful.status, codes(wasteful)) == ("partial", ["again"])

@@ -41,10 +41,10 @@ class SelfTest:
             parts.append(
                 "A margin is the speed-up over the one needed. Near 1, verdicts are unsure."
             )
-        count = len(self.pairs)
-        tried = f"all {count}" if count == self.total else f"the {count} tried, of {self.total},"
+        ids = [reference.id for reference, _ in self.pairs]
+        tried = f"all {len(ids)} exercises" if len(ids) == self.total else ", ".join(ids)
         if self.ok:
-            parts.append(f"OK: in {tried} the reference answer passes and the starter does not.")
+            parts.append(f"OK: the reference answer passes and the starter does not, in {tried}.")
         else:
             parts += [*self._problems(), "NOT OK: the exercises above cannot be judged here now."]
         return "\n\n".join(parts)
