@@ -5,8 +5,8 @@
 # keeping it fed. Read [the lesson](../notebooks/10_accelerators.ipynb) first.
 #
 # None of them needs a GPU, and each result says which device it was checked on. ⏱ marks an exercise
-# that is timed against its starter, on your machine. `course.hint("<id>")` gives hints one at a
-# time.
+# that is timed against its starter, on your machine. A dataset that you return must still be right
+# after a peek at its first element. `course.hint("<id>")` gives hints one at a time.
 
 # %%
 import tfdata_course as course
@@ -46,8 +46,9 @@ def seconds_per_step(step, batch, repeats):
 # calls there before the model. At present the host does all the work.
 #
 # Divide it so that **at most one byte a pixel** leaves the dataset. The model must get what it gets
-# now: `float32` batches of `(pixel / 255 - mean) / std`, every example once and in order, the short
-# last batch included. `prepare` runs inside a `tf.function`, and may use only TensorFlow's ops.
+# now: `float32` batches of `(pixel / 255 - mean) / std` with the same labels, every example once
+# and in order, the short last batch included. `prepare` runs inside a `tf.function`, and may use only
+# TensorFlow's ops.
 
 
 # %% exercise="send_uint8"
@@ -68,9 +69,9 @@ def split_work(examples, mean, std, batch_size):
 # {"fetch": a, "decode": a.map(decode), "batch": a.map(decode).batch(4), "augment": ...}
 # ```
 #
-# The names change from job to job. The datasets are short, and the last gives `(images, labels)`
-# batches for `train_step(images, labels)`, which returns a loss, and whose first call may be slow
-# because it compiles.
+# The stages and their names change from job to job. The datasets are short, and the last gives
+# `(images, labels)` batches for `train_step(images, labels)`, which returns a loss, and whose first
+# call may be slow because it compiles.
 #
 # Return the name of the stage that adds the most time to one pass over the data, or `"model"` if a
 # pass's worth of warm training steps takes longer than that. The culprit always takes at least
@@ -109,7 +110,8 @@ def find_bottleneck(stages, train_step):
 # The starter has a parallel map and a prefetch, and the device still stands idle. Return batches of
 # `batch_size`, as well mixed as by a full shuffle and dealt afresh in each epoch, with every example
 # once; only one batch may be short. The first epoch of training must be at least **2.3×** as fast
-# as the starter's, counting from your first request.
+# as the starter's, counting from your first request. That takes fewer than half as many requests,
+# which the check counts where `max_rows` holds nine batches or more.
 
 
 # %% exercise="feed_fast_step"

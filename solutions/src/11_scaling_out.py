@@ -6,7 +6,8 @@
 #
 # You need no cluster and no second device. Each check calls your function once for every machine,
 # just as those machines would, and puts together what they got. The numbers of machines and
-# examples change every time, so rely on the arguments. `course.hint("<id>")` gives hints one at a
+# examples keep changing, so rely on the arguments. In exercises 1 and 3, your dataset must still be
+# right after every worker has peeked at its first element. `course.hint("<id>")` gives hints one at a
 # time.
 
 # %%

@@ -5,7 +5,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tests.answers import right, wasteful, wrong
+from tests.answers import right, spoiled, spoilers, wasteful, wrong
 from tests.answers.c04_prefetch import last_device, to_device
 
 Dataset = tf.data.Dataset
@@ -76,6 +76,17 @@ def returns_milliseconds(step, batch, repeats):
 def times_one_step(step, batch, repeats):
     step(batch).numpy()
     return clock(lambda: step(batch).numpy())
+
+
+@wrong("time_device_step", "too-few-steps")
+def always_ten_steps(step, batch, repeats):
+    return syncs_the_devices(step, batch, 10)
+
+
+@wrong("time_device_step", "clock-stopped-early")
+def guesses_a_constant(step, batch, repeats):
+    syncs_the_devices(step, batch, repeats)
+    return 0.015
 
 
 def normaliser(mean, std):
@@ -152,6 +163,28 @@ def static_shapes(examples, mean, std, batch_size):
     return examples.batch(batch_size, drop_remainder=True), normaliser(mean, std)
 
 
+@wrong("send_uint8", "wrong-model-input")
+def prepares_in_half_precision(examples, mean, std, batch_size):
+    def prepare(images):
+        return tf.cast((tf.cast(images, tf.float16) / 255 - mean) / std, tf.float32)
+
+    return examples.batch(batch_size), prepare
+
+
+@wrong("send_uint8", "order-changed")
+def batches_may_overtake(examples, mean, std, batch_size):
+    ds = examples.batch(batch_size, num_parallel_calls=2, deterministic=False)
+    return ds, normaliser(mean, std)
+
+
+@wrong("send_uint8", "wrong-batch-size")
+def sends_everything_at_once(examples, mean, std, batch_size):
+    return examples.batch(len(examples)), normaliser(mean, std)
+
+
+spoiled("send_uint8", spoilers.batches_reversed, spoilers.labels_as_floats, spoilers.position_kept)
+
+
 def pass_times(stages):
     return {name: clock(lambda ds=ds: list(ds)) for name, ds in stages.items()}
 
@@ -192,9 +225,7 @@ def repeats_one_batch_then_works_backwards(stages, train_step):
     batch = next(iter(last))
     step = min(clock(lambda: train_step(*batch)) for _ in range(2))
     times = pass_times(dict(reversed(stages.items())))
-    if step * len(last) > max(times.values()):
-        return "model"
-    return largest(rises(dict(reversed(times.items()))))
+    return largest({**rises(dict(reversed(times.items()))), "model": step * len(last)})
 
 
 @wrong("name_bottleneck", "wrong-bottleneck")
@@ -217,6 +248,32 @@ def forgets_the_model(stages, train_step):
 @wrong("name_bottleneck", "model-blamed")
 def times_the_compilation(stages, train_step):
     return largest({**rises(pass_times(stages)), "model": model_time(stages, train_step, False)})
+
+
+@wrong("name_bottleneck", "wrong-bottleneck")
+def model_against_the_whole_pipeline(stages, train_step):
+    times = pass_times(stages)
+    return (
+        "model" if model_time(stages, train_step) > max(times.values()) else largest(rises(times))
+    )
+
+
+@wrong("name_bottleneck", "wrong-bottleneck")
+def one_step_against_a_pass(stages, train_step):
+    step = model_time(stages, train_step) / len(list(stages.values())[-1])
+    return largest({**rises(pass_times(stages)), "model": step})
+
+
+@wrong("name_bottleneck", "wrong-bottleneck")
+def takes_batch_to_be_free(stages, train_step):
+    costs = {**rises(pass_times(stages)), "model": model_time(stages, train_step)}
+    return largest({**costs, "batch": 0})
+
+
+@wrong("name_bottleneck", "wrong-type")
+def trains_on_the_first_stage(stages, train_step):
+    first = dict([next(iter(stages.items()))])
+    return largest({**rises(pass_times(stages)), "model": model_time(first, train_step)})
 
 
 @wrong("name_bottleneck", "wrong-type")
@@ -287,3 +344,31 @@ def caches_the_batches(fetch, num_examples, max_rows, batch_size):
 @wrong("feed_fast_step", "raised")
 def asks_for_everything_at_once(fetch, num_examples, max_rows, batch_size):
     return shuffled_rows(num_examples).batch(num_examples).map(fetch).rebatch(batch_size)
+
+
+@wrong("feed_fast_step", "raised")
+def always_four_batches_to_a_request(fetch, num_examples, max_rows, batch_size):
+    return shuffled_rows(num_examples).batch(4 * batch_size).map(fetch).rebatch(batch_size)
+
+
+@wrong("feed_fast_step", "partial-shuffle")
+def buffer_a_little_short(fetch, num_examples, max_rows, batch_size):
+    rows = Dataset.range(num_examples).shuffle(2048)
+    return rows.batch(max_rows).map(fetch).rebatch(batch_size)
+
+
+@wasteful("feed_fast_step", "small-requests")
+def counts_on_the_cache(fetch, num_examples, max_rows, batch_size):
+    ds = Dataset.range(num_examples).batch(batch_size).map(fetch).unbatch().cache()
+    return ds.shuffle(num_examples).batch(batch_size)
+
+
+@wasteful("feed_fast_step", "too-slow")
+def backs_off_from_a_slow_store(fetch, num_examples, max_rows, batch_size):
+    time.sleep(30 * clock(lambda: fetch([0])))
+    return shuffled_rows(num_examples).batch(max_rows).map(fetch).rebatch(batch_size)
+
+
+spoiled(
+    "feed_fast_step", spoilers.first_batch_lost, spoilers.labels_reversed, spoilers.position_kept
+)

@@ -4,7 +4,7 @@ import uuid
 import numpy as np
 import tensorflow as tf
 
-from tests.answers import right, wasteful, wrong
+from tests.answers import right, spoiled, spoilers, wasteful, wrong
 
 Dataset = tf.data.Dataset
 Policy = tf.data.experimental.AutoShardPolicy
@@ -26,7 +26,7 @@ def blocks_of_neighbours(paths, load, num_examples, batch_size, num_workers, ind
 @right("shard_before_shuffle")
 def own_share_cached(paths, load, num_examples, batch_size, num_workers, index):
     ds = paths.enumerate().filter(lambda row, _: row % num_workers == index)
-    return ds.map(lambda _, pair: load(*pair)).cache().shuffle(10_000).batch(batch_size)
+    return ds.map(lambda _, pair: load(*pair)).cache().shuffle(num_examples).batch(batch_size)
 
 
 @wasteful("shard_before_shuffle", "late-shard")
@@ -59,7 +59,31 @@ def agreed_once_and_for_all(paths, load, num_examples, batch_size, num_workers, 
 
 @wrong("shard_before_shuffle", "small-shuffle-buffer")
 def small_buffer(paths, load, num_examples, batch_size, num_workers, index):
-    return paths.shard(num_workers, index).shuffle(batch_size).map(load).batch(batch_size)
+    return paths.shard(num_workers, index).shuffle(300).map(load).batch(batch_size)
+
+
+@wrong("shard_before_shuffle", "partial-shuffle")
+def customary_buffer(paths, load, num_examples, batch_size, num_workers, index):
+    return paths.shard(num_workers, index).shuffle(1024).map(load).batch(batch_size)
+
+
+@wrong("shard_before_shuffle", "uneven-shares")
+def shared_out_by_hash(paths, load, num_examples, batch_size, num_workers, index):
+    ds = paths.filter(lambda path, _: tf.strings.to_hash_bucket_fast(path, num_workers) == index)
+    return ds.shuffle(num_examples).map(load).batch(batch_size)
+
+
+@wrong("shard_before_shuffle", "wrong-steps")
+def never_loads(paths, load, num_examples, batch_size, num_workers, index):
+    return paths.shard(num_workers, index).shuffle(num_examples).batch(batch_size)
+
+
+spoiled(
+    "shard_before_shuffle",
+    spoilers.labels_reversed,
+    spoilers.batches_of_two,
+    spoilers.position_kept,
+)
 
 
 def _with(dataset, policy):
@@ -68,8 +92,12 @@ def _with(dataset, policy):
     return dataset.with_options(options)
 
 
+def _busiest_to_equal(num_files, num_workers):
+    return math.ceil(num_files / num_workers) * num_workers / num_files
+
+
 def _files_deal_evenly(num_files, num_workers):
-    return num_files > 0 and math.ceil(num_files / num_workers) <= 1.25 * num_files / num_workers
+    return num_workers <= num_files and _busiest_to_equal(num_files, num_workers) <= 1.25
 
 
 @right("choose_shard_policy")
@@ -116,7 +144,7 @@ def a_file_each_is_enough(dataset, num_files, num_workers, already_sharded):
     return _with(dataset, Policy.OFF if already_sharded else Policy.FILE if enough else Policy.DATA)
 
 
-@wrong("choose_shard_policy", "missing-examples")
+@wrong("choose_shard_policy", "sharded-twice")
 def sharded_twice(dataset, num_files, num_workers, already_sharded):
     even = _files_deal_evenly(num_files, num_workers)
     return _with(dataset, Policy.FILE if even else Policy.DATA)
@@ -131,6 +159,44 @@ def no_files_divide_evenly(dataset, num_files, num_workers, already_sharded):
 @wrong("choose_shard_policy", "shards-overlap")
 def switched_off(dataset, num_files, num_workers, already_sharded):
     return _with(dataset, Policy.OFF)
+
+
+def _file_if(even, dataset, already_sharded):
+    return _with(dataset, Policy.OFF if already_sharded else Policy.FILE if even else Policy.DATA)
+
+
+@wrong("choose_shard_policy", "policy-refused")
+def any_files_will_do(dataset, num_files, num_workers, already_sharded):
+    even = num_files > 0 and _busiest_to_equal(num_files, num_workers) <= 1.25
+    return _file_if(even, dataset, already_sharded)
+
+
+@wasteful("choose_shard_policy", "late-shard")
+def a_quarter_over_is_too_much(dataset, num_files, num_workers, already_sharded):
+    even = num_files >= num_workers and _busiest_to_equal(num_files, num_workers) < 1.25
+    return _file_if(even, dataset, already_sharded)
+
+
+@wrong("choose_shard_policy", "uneven-shares")
+def thirty_percent_over(dataset, num_files, num_workers, already_sharded):
+    even = num_files >= num_workers and _busiest_to_equal(num_files, num_workers) <= 1.3
+    return _file_if(even, dataset, already_sharded)
+
+
+@wrong("choose_shard_policy", "sharded-twice")
+def few_files_asked_about_first(dataset, num_files, num_workers, already_sharded):
+    if 0 < num_files < num_workers:
+        return _with(dataset, Policy.DATA)
+    return _file_if(_files_deal_evenly(num_files, num_workers), dataset, already_sharded)
+
+
+@wrong("choose_shard_policy", "wrong-batch-size")
+def shares_out_single_examples(dataset, num_files, num_workers, already_sharded):
+    even = _files_deal_evenly(num_files, num_workers)
+    return _file_if(even, dataset.unbatch().batch(1), already_sharded)
+
+
+spoiled("choose_shard_policy", spoilers.labels_reversed)
 
 
 def _own(dataset, context):
@@ -188,6 +254,19 @@ def shuffled_before_sharding(examples, num_examples, global_batch_size, context)
     return _own(ds, context).batch(context.get_per_replica_batch_size(global_batch_size))
 
 
+@wrong("distribute_once", "wrong-replica-batch")
+def leftovers_kept(examples, num_examples, global_batch_size, context):
+    return _own(examples, context).batch(context.get_per_replica_batch_size(global_batch_size))
+
+
+@wrong("distribute_once", "missing-examples")
+def last_step_lost_on_an_exact_fit(examples, num_examples, global_batch_size, context):
+    return one_block_each(examples, num_examples - 1, global_batch_size, context)
+
+
+spoiled("distribute_once", spoilers.labels_reversed, spoilers.position_kept)
+
+
 @right("service_epoch")
 def older_spelling(batches, service):
     return batches.apply(services.distribute("distributed_epoch", service, job_name="a")).prefetch(
@@ -238,7 +317,7 @@ def one_job_name_under_several_dataset_ids(batches, service):
     return services.from_dataset_id(mode, service, dataset_id, batches.element_spec, job_name="a")
 
 
-@wrong("service_epoch", "shards-overlap")
+@wrong("service_epoch", "service-unused")
 def service_left_out(batches, service):
     return batches
 
@@ -247,3 +326,21 @@ def service_left_out(batches, service):
 def repeated(batches, service):
     mode = services.ShardingPolicy.DYNAMIC
     return batches.apply(services.distribute(mode, service, job_name="a")).repeat()
+
+
+_served = set()
+
+
+@wrong("service_epoch", "service-unused")
+def first_trainer_reads_everything_itself(batches, service):
+    is_first = service not in _served
+    _served.add(service)
+    return batches if is_first else batches.take(0)
+
+
+@wrong("service_epoch", "missing-examples")
+def short_batches_dropped(batches, service):
+    return older_spelling(batches.unbatch().batch(8, drop_remainder=True), service)
+
+
+spoiled("service_epoch", spoilers.labels_reversed)

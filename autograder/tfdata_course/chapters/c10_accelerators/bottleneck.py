@@ -1,27 +1,48 @@
 """Finding which part of an unseen pipeline, or its model, takes the time."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
 import tensorflow as tf
 
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import Bars
+from tfdata_course.grading.workloads import for_each
 from tfdata_course.measure import guard, reading
 from tfdata_course.simulation import SlowStage
 
 _MODEL, _BATCH = "model", "batch"
 _NAMES = ("fetch", "decrypt", "decode", "resize", "crop", "augment", "mix", "encode")
-_BATCHES, _BATCH_SIZE = 2, 4
-# Seconds a pass. Stages after the culprit take enough that its dataset is clearly not the slowest.
-_BEFORE_SECONDS, _CULPRIT_SECONDS, _AFTER_SECONDS = 0.004, 0.075, 0.025
-# A wrong name is asked again with everything slower, in case noise drowned the culprit.
-_SLOWDOWNS = (1, 4)
-_COMPILE_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class _Job:
+    """The milliseconds that each part adds to a pass."""
+
+    before_batch: tuple[int, ...]
+    batch: int
+    after_batch: tuple[int, ...]
+    model: int
+    batches: int = 2
+    batch_size: int = 4
+    compiling: int = 0
+    slowdown: float = 4  # of the runs that follow a wrong name
+
+
+_JOBS = (
+    # Fixed overheads add to the first stage, so slowing this one much would only hide a bias.
+    _Job((60,), 0, (15,), 15, slowdown=1.5),
+    # A later stage takes enough that the culprit's dataset is clearly not the slowest.
+    _Job((4, 60), 0, (15,), 4),
+    _Job((15,), 60, (), 4),
+    # The second stage multiplies the time by more than the culprit does.
+    _Job((1, 15), 0, (60,), 4, compiling=200),
+    # The model takes less than the whole pipeline, and one step less than any stage.
+    _Job((15,), 15, (15, 15, 15), 60, batches=6, batch_size=1),
+)
 
 _WRONG_BOTTLENECK = Fault(
     "wrong-bottleneck",
@@ -58,6 +79,8 @@ def _step(seconds: float, compile_seconds: float) -> Answer:
     def train_step(images: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         if not tf.executing_eagerly():
             raise reading.Unusable("`train_step` has to be called from a plain Python loop.")
+        if tf.convert_to_tensor(labels).shape.rank == 0:
+            raise reading.Unusable("`train_step` takes a batch, and was given a single example.")
         time.sleep(seconds + (pending.pop() if pending else 0))
         return tf.constant(0.0)
 
@@ -72,38 +95,42 @@ def _as_written(dataset: tf.data.Dataset) -> tf.data.Dataset:
     return dataset.with_options(options)
 
 
-def _investigate(answer: Answer, rng: Rng, place: int, slowdown: int) -> _Verdict:
-    """The culprit is at `place` among two stages before `batch`, one after it and the model."""
-    first, second, third = (_NAMES[n] for n in sorted(rng.choice(len(_NAMES), 3, replace=False)))
-    costs = slowdown * np.array(
-        [_BEFORE_SECONDS] * place + [_CULPRIT_SECONDS] + [_AFTER_SECONDS] * 3
-    )
-    seconds = {first: costs[0], second: costs[1], _BATCH: 0.0, third: costs[2], _MODEL: costs[3]}
-    dataset = _as_written(workloads.fashion(rng, _BATCHES * _BATCH_SIZE).dataset)
+def _investigate(answer: Answer, rng: Rng, job: _Job, slowdown: float) -> _Verdict:
+    count = len(job.before_batch) + len(job.after_batch)
+    names = [_NAMES[n] for n in sorted(rng.choice(len(_NAMES), count, replace=False))]
+    names.insert(len(job.before_batch), _BATCH)
+    costs = (*job.before_batch, job.batch, *job.after_batch, job.model)
+    seconds = {name: slowdown * ms / 1000 for name, ms in zip([*names, _MODEL], costs, strict=True)}
+    dataset = _as_written(workloads.fashion(rng, job.batches * job.batch_size).dataset)
     stages, slow_stages = {}, []  # a stage works only while it is kept alive
-    for name in (first, second, _BATCH, third):
+    for name in names:
         if name == _BATCH:
-            dataset = dataset.batch(_BATCH_SIZE)
-        else:
+            dataset = dataset.batch(job.batch_size)
+        if seconds[name]:
             slow_stages.append(SlowStage(seconds[name] / len(dataset)))
             dataset = dataset.map(slow_stages[-1])
         stages[name] = dataset
-    compiles_for = _COMPILE_SECONDS * slowdown * (place == 2)
     guard.checkpoint()
-    named = answer(dict(stages), _step(seconds[_MODEL] / _BATCHES, compiles_for))
+    step = _step(seconds[_MODEL] / job.batches, slowdown * job.compiling / 1000)
+    named = answer(dict(stages), step)
     if not isinstance(named, str) or named not in seconds:
         choices = ", ".join(f'`"{name}"`' for name in seconds)
         raise reading.Unusable(f"It returned `{named!r:.60}`, and not one of {choices}.")
     return _Verdict(seconds, named)
 
 
-def _four_pipelines(answer: Answer, rng: Rng) -> Iterator[_Verdict]:
-    for place in rng.permutation(4):
-        for slowdown in _SLOWDOWNS:
-            seen = _investigate(answer, rng, place, slowdown)
-            if seen.named == seen.culprit:
-                break
-        yield seen
+@for_each(lambda rng: [(_JOBS[n],) for n in rng.permutation(len(_JOBS))])
+def _verdicts(answer: Answer, rng: Rng, job: _Job) -> _Verdict:
+    """Noise can drown the culprit, so a wrong name is asked again with everything slower.
+    Then two right names clear it, and three wrong ones confirm it."""
+    seen = _investigate(answer, rng, job, 1)
+    right = wrong = 0
+    if _misnamed(seen):
+        while right < 2 and wrong < 3:
+            seen = _investigate(answer, rng, job, job.slowdown)
+            right += seen.named == seen.culprit
+            wrong += seen.named != seen.culprit
+    return seen
 
 
 def _misnamed(seen: _Verdict) -> Finding | None:
@@ -130,7 +157,7 @@ NAME_BOTTLENECK = Exercise(
     id="name_bottleneck",
     title="Name the bottleneck",
     starter=find_bottleneck,
-    workload=_four_pipelines,
+    workload=_verdicts,
     correctness=[Criterion("It names the part that adds the most time", _misnamed)],
     picture=_where_the_time_went,
     points=3,
@@ -140,7 +167,8 @@ NAME_BOTTLENECK = Exercise(
         "To put the model on the same scale, time it on a pass's worth of batches that are already "
         "in memory, after one call to warm it up.",
         "Build a dict of costs: for each stage, its pass's time less the previous one's; for "
-        '`"model"`, the steps on `list(last_dataset)`. Return `max(costs, key=costs.get)`.',
+        '`"model"`, the steps on `list(last_dataset)`, after one step that is not timed. '
+        "Return `max(costs, key=costs.get)`.",
     ],
     explanation="Cutting a pipeline short and timing what is left needs no profiler, and works on "
     "any machine. Whole passes put examples, batches and steps in one currency, and differences "

@@ -15,11 +15,12 @@ from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import Bars
-from tfdata_course.measure import reading
+from tfdata_course.measure import guard, reading
 
 _FIRST_RUN_SECONDS = 0.2
-# A thread switch can spoil one right reading. A wrong method is wrong every time.
-_ATTEMPTS = 4
+# A stall can spoil a right reading, so a bad one is taken again with everything slower.
+# A wrong method is as wrong at any speed.
+_SLOWDOWNS = (1, 3, 6)
 
 _TOO_FEW_STEPS = Fault(
     "too-few-steps",
@@ -69,8 +70,8 @@ class _Reading:
 class _QueuedStep:
     """Its first run is slow, like a GPU's. It clocks itself, in variables on the host."""
 
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
+    def __init__(self, seconds: float, first_extra: float) -> None:
+        self._seconds, self._first_extra = seconds, first_extra
         with tf.device("/CPU:0"):
             self.runs, self.first, self.later = (tf.Variable(0.0, dtype="float64") for _ in "123")
         self.function = tf.function(self._run, autograph=False)
@@ -80,7 +81,7 @@ class _QueuedStep:
             is_first = tf.cast(self.runs.assign_add(1) == 1, tf.float64)
             start = tf.timestamp()
             with tf.control_dependencies([start]):
-                zero = simulation.pause(self._seconds + is_first * _FIRST_RUN_SECONDS)
+                zero = simulation.pause(self._seconds + is_first * self._first_extra)
             with tf.control_dependencies([zero]):
                 took = tf.timestamp() - start
             self.first.assign_add(took * is_first)
@@ -88,8 +89,10 @@ class _QueuedStep:
             return tf.reduce_mean(batch) + zero
 
 
-def _read(answer: Answer, rng: Rng, seconds: float, repeats: int) -> _Reading:
-    step = _QueuedStep(seconds)
+def _read(answer: Answer, rng: Rng, seconds: float, repeats: int, slowdown: int) -> _Reading:
+    guard.checkpoint()
+    seconds *= slowdown
+    step = _QueuedStep(seconds, _FIRST_RUN_SECONDS * slowdown)
     batch = tf.constant(workloads.to_unit_range(workloads.fashion(rng, 32).features))
     with simulation.queued_execution():
         reported = reading.require_number(answer(step.function, batch, repeats))
@@ -105,11 +108,11 @@ def _too_few(seen: _Reading) -> Finding | None:
 
 
 def _misread(seen: _Reading) -> Finding | None:
-    if 0.75 * seen.shortest <= seen.reported <= 1.6 * seen.mean:
+    if not seen.shortest or 0.75 * seen.shortest <= seen.reported <= 1.6 * seen.mean:
         return None
     if seen.reported < seen.shortest:
         fault = _CLOCK_STOPPED_EARLY
-    elif 0.8 * seen.first / seen.repeats < seen.reported < 3 * seen.first:
+    elif seen.first / seen.repeats < seen.reported < 3 * seen.first:
         fault = _WARM_UP_TIMED
     else:
         fault = _READING_TOO_LONG
@@ -119,14 +122,19 @@ def _misread(seen: _Reading) -> Finding | None:
     )
 
 
-def _two_steps(answer: Answer, rng: Rng) -> Iterator[_Reading]:
-    # The second is too long for any reading that suits the first, a lucky one included.
-    for seconds, repeats in ((rng.uniform(0.008, 0.01), 3), (rng.uniform(0.04, 0.05), 4)):
-        for _ in range(_ATTEMPTS):
-            seen = _read(answer, rng, seconds, repeats)
+def _three_steps(answer: Answer, rng: Rng) -> Iterator[_Reading]:
+    for seconds, repeats in ((rng.uniform(0.014, 0.016), 3), (rng.uniform(0.04, 0.05), 4)):
+        seen = _read(answer, rng, seconds, repeats, _SLOWDOWNS[0])
+        for slowdown in _SLOWDOWNS[1:]:
             if not _misread(seen):
                 break
+            again = _read(answer, rng, seconds, repeats, slowdown)
+            if again.reported == seen.reported:  # a constant, which some speed would suit
+                break
+            seen = again
         yield seen
+    # This step takes no time, and only its runs are counted: more than any fixed loop makes.
+    yield _read(answer, rng, 0.0, int(rng.integers(110, 130)), slowdown=0)
 
 
 def _readings(seen: _Reading) -> Bars:
@@ -135,13 +143,17 @@ def _readings(seen: _Reading) -> Bars:
     return Bars("Your reading beside the device's own clock.", milliseconds, "ms")
 
 
+def _runs(seen: _Reading) -> Bars:
+    return Bars("How often the step ran.", {"runs": seen.runs}, "runs", target=seen.repeats)
+
+
 TIME_DEVICE_STEP = Exercise(
     id="time_device_step",
     title="A stopwatch that lies",
     starter=seconds_per_step,
-    workload=_two_steps,
+    workload=_three_steps,
     correctness=[
-        Criterion("The step runs at least `repeats` times", _too_few),
+        Criterion("The step runs at least `repeats` times", _too_few, picture=_runs),
         Criterion("The reading is what a warm step takes", _misread),
     ],
     picture=_readings,

@@ -5,7 +5,6 @@ device alike. The clock runs from the first request until the device has finishe
 """
 
 import functools
-import math
 import threading
 import time
 
@@ -14,7 +13,7 @@ import tensorflow as tf
 
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
-from tfdata_course.grading.exercise import Answer, Exercise, Rng, SpeedTarget
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Bars
 from tfdata_course.grading.tracking import Examples, Run
 from tfdata_course.grading.workloads import awkward_sizes, for_each
@@ -22,8 +21,10 @@ from tfdata_course.measure import reading, timing
 from tfdata_course.measure.probes import CallLog, on_host
 
 _SPEEDUP = 2.3
-_BATCHES, _BATCHES_A_REQUEST = 18, 9
-_STEPS_A_REQUEST, _SHORTEST_REQUEST = 20, 0.02
+_BATCHES_A_REQUEST = 9  # that `max_rows` must hold for the requests to be counted
+# On the clock one request can hold them all, so that a slow host has time to spare.
+_TIMED_BATCHES = 18
+_STEPS_A_REQUEST, _SHORTEST_REQUEST = 20, 0.035
 
 _SMALL_REQUESTS = Fault(
     "small-requests",
@@ -89,21 +90,29 @@ class _Model:
 _model = functools.cache(_Model)
 
 
-@for_each(awkward_sizes(400, 1500))
-def _from_the_store(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+def _sizes_and_limits(rng: Rng) -> list[tuple[int, ...]]:
+    """`(examples, batch size, max_rows)`. The later limits are too tight for a fixed request."""
+    uneven, _, exact, short, large = awkward_sizes(400, 2400)(rng)
+    wide = _BATCHES_A_REQUEST * uneven[1] + int(rng.integers(1, uneven[1]))
+    tight = [(*exact, 2 * exact[1]), (*short, short[1]), (*large, 3 * large[1] + 1)]
+    return [(*uneven, wide), (*uneven, wide), *tight]
+
+
+@for_each(_sizes_and_limits)
+def _from_the_store(answer: Answer, rng: Rng, count: int, batch_size: int, max_rows: int) -> Run:
     examples = workloads.fashion(rng, count, by_class=True)
-    max_rows = _BATCHES_A_REQUEST * batch_size + int(rng.integers(1, batch_size))
     store = _Store(examples, max_rows, 0.0)
-    return examples.follow(
-        answer(store.fetch, count, max_rows, batch_size), batch_size, requests=store.log
-    )
+    dataset = answer(store.fetch, count, max_rows, batch_size)
+    first = examples.read(dataset)
+    facts = {"requests": len(store.log), "max_rows": max_rows}
+    return examples.run([first, examples.read(dataset)], batch_size, dataset, **facts)
 
 
 def _epoch(function: Answer, rng: Rng) -> float:
     model, batch_size = _model(), int(rng.integers(12, 20))
-    count = _BATCHES * batch_size
+    count = _TIMED_BATCHES * batch_size
     delay = max(_SHORTEST_REQUEST, _STEPS_A_REQUEST * model.step_seconds)
-    max_rows = _BATCHES_A_REQUEST * batch_size + 1
+    max_rows = count + 1
     store = _Store(workloads.fashion(rng, count, by_class=True), max_rows, delay)
     for batch in reading.finite_elements(function(store.fetch, count, max_rows, batch_size), count):
         model.step(*batch)
@@ -113,24 +122,17 @@ def _epoch(function: Answer, rng: Rng) -> float:
     return time.perf_counter() - store.log.spans[0][0]
 
 
-def _requests_and_batches(run: Run) -> tuple[int, int]:
-    """In an average epoch, as an answer may fetch in the first only."""
-    requests = len(run.facts.requests) / len(run.epochs)
-    return math.ceil(requests), len(run.epochs[0].sizes)
-
-
 def _small_requests(run: Run) -> Finding | None:
-    requests, batches = _requests_and_batches(run)
-    if requests * 2.5 <= batches:
+    requests, batches = run.facts.requests, len(run.epochs[0].sizes)
+    if 2 * requests < batches or run.facts.max_rows < _BATCHES_A_REQUEST * run.batch_size:
         return None
-    return _SMALL_REQUESTS.found(f"It made {requests} requests an epoch for {batches} batches.")
+    return _SMALL_REQUESTS.found(f"The first epoch made {requests} requests for {batches} batches.")
 
 
 def _request_count(run: Run) -> Bars:
-    requests, batches = _requests_and_batches(run)
     return Bars(
-        "Round trips to the store in one epoch, beside the steps that they fed.",
-        {"requests": requests, "batches": batches},
+        "Round trips to the store in the first epoch, beside the steps that they fed.",
+        {"requests": run.facts.requests, "batches": len(run.epochs[0].sizes)},
         "an epoch",
     )
 
@@ -142,16 +144,17 @@ FEED_FAST_STEP = Exercise(
     workload=_from_the_store,
     correctness=criteria.DELIVERS_SHUFFLED,
     efficiency=[
+        Criterion("It makes fewer than half of the starter's requests", _small_requests, points=0),
         SpeedTarget(
             f"The first epoch is at least {_SPEEDUP}× as fast as the starter's",
             _epoch,
             _SPEEDUP,
-            _small_requests,
             points=3,
-        )
+        ),
     ],
     picture=_request_count,
     points=1,
+    peek=True,
     hints=[
         "The store takes one request at a time, so overlap cannot help: the epoch lasts as long as "
         "its requests do. How few could there be?",

@@ -7,20 +7,20 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, delivery, workloads
+from tfdata_course.grading import criteria, delivery, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
-from tfdata_course.grading.pictures import Images
+from tfdata_course.grading.pictures import Bars, Images, Points
 from tfdata_course.grading.workloads import awkward_sizes, for_each
 from tfdata_course.measure import reading
-from tfdata_course.measure.stages import PYTHON_OPS
+from tfdata_course.measure.stages import PYTHON_OPS, Stage
 
-_TOLERANCE = 0.4 / 255  # of the full range: less than the step between two grey levels
+_TOLERANCE = 2e-5  # of the full range: far above the rounding of float32, and below float16's
 
 _WRONG_MODEL_INPUT = Fault(
     "wrong-model-input",
     "The model does not get the values that it got before.",
     why="Nothing raises an error, and it trains on damaged or badly scaled images.",
-    look="Follow one pixel through both halves. Is it scaled once, and only after it is a float?",
+    look="Follow one pixel through both halves. Is it scaled once, and only as a `float32`?",
 )
 _PREPARE_ON_HOST = Fault(
     "prepare-on-host",
@@ -59,6 +59,11 @@ class _Sent:
     received: list[tuple[np.ndarray, np.ndarray]]  # by the model: after `prepare`
     sent_bytes: int
     prepare_ops: set[str]
+    pipeline: Stage
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(labels) for _, labels in self.received]
 
     def restored(self) -> np.ndarray:
         """What the model received, taken back to the range 0 to 1."""
@@ -84,7 +89,15 @@ def _transfers(answer: Answer, rng: Rng, count: int, batch_size: int) -> _Sent:
     nested = (node for function in graph.library.function for node in function.node_def)
     ops = {node.op for node in (*graph.node, *nested)}
     return _Sent(
-        examples.features, examples.labels, mean, std, batch_size, received, sent_bytes, ops
+        examples.features,
+        examples.labels,
+        mean,
+        std,
+        batch_size,
+        received,
+        sent_bytes,
+        ops,
+        Stage(dataset),
     )
 
 
@@ -107,20 +120,34 @@ def _model_input(batch: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _other_batches(seen: _Sent) -> Finding | None:
-    sizes, count = [len(labels) for _, labels in seen.received], len(seen.labels)
-    if miscount := criteria.wrong_count(sum(sizes), count):
+    if miscount := criteria.wrong_count(sum(seen.sizes), len(seen.labels)):
         return miscount
-    if set(sizes[:-1]) != {seen.batch_size}:
-        return delivery.WRONG_BATCH_SIZE.found(
-            f"With `batch_size={seen.batch_size}`, the first batch had {sizes[0]} examples."
-        )
-    if moved := (np.concatenate([labels for _, labels in seen.received]) != seen.labels).sum():
-        return delivery.ORDER_CHANGED.found(f"{moved:,} of {count:,} labels were out of place.")
+    for number, size in enumerate(seen.sizes, 1):
+        if size > seen.batch_size or (size < seen.batch_size and number < len(seen.sizes)):
+            return delivery.WRONG_BATCH_SIZE.found(
+                f"With `batch_size={seen.batch_size}`, batch {number} had {size} examples."
+            )
+    return None
+
+
+def _other_order(seen: _Sent) -> Finding | None:
+    if _other_batches(seen):
+        return None
+    labels = np.concatenate([labels for _, labels in seen.received])
+    if not (moved := (labels != seen.labels).sum()):
+        return None
+    return delivery.ORDER_CHANGED.found(f"{moved:,} of {len(labels):,} labels were out of place.")
+
+
+def _other_label_type(seen: _Sent) -> Finding | None:
+    for _, labels in seen.received:
+        if labels.dtype != (due := seen.labels.dtype):
+            return delivery.WRONG_TYPE.found(f"The labels should be {due}, and are {labels.dtype}.")
     return None
 
 
 def _other_values(seen: _Sent) -> Finding | None:
-    if _other_batches(seen):
+    if _other_batches(seen) or _other_order(seen):
         return None
     restored, due = seen.restored(), seen.pixels / 255
     errors = np.abs(restored - due)
@@ -130,7 +157,7 @@ def _other_values(seen: _Sent) -> Finding | None:
     got, wanted = ((values[worst] - seen.mean) / seen.std for values in (restored, due))
     return _WRONG_MODEL_INPUT.found(
         f"With `mean={seen.mean}` and `std={seen.std}`, a pixel of {seen.pixels[worst]} should "
-        f"reach it as {wanted:.3f}, and came as {got:.3f}."
+        f"reach it as {wanted:.5f}, and came as {got:.5f}."
     )
 
 
@@ -157,19 +184,47 @@ def _before_and_after(seen: _Sent) -> Images | None:
     )
 
 
+def _batch_sizes(seen: _Sent) -> Points:
+    full, short = divmod(len(seen.labels), seen.batch_size)
+    series = {"asked for": [seen.batch_size] * full + [short] * (short > 0), "yours": seen.sizes}
+    dots = {name: (np.arange(len(sizes)) + 1, sizes) for name, sizes in series.items()}
+    return Points("The size of each batch.", dots, "batch", "examples")
+
+
+def _errors(seen: _Sent) -> Points:
+    pixels, first = np.unique(seen.pixels, return_index=True)
+    errors = (seen.restored().ravel()[first] - pixels / 255) / seen.std
+    caption = "How far the model's input is from what it was before. It should be 0 throughout."
+    return Points(caption, {"yours": (pixels, errors)}, "stored pixel", "error")
+
+
+def _bytes_sent(seen: _Sent) -> Bars:
+    each = {"stored": seen.pixels[0].nbytes, "sent": seen.sent_bytes / len(seen.pixels)}
+    return Bars("The size of one image.", each, "bytes")
+
+
 SEND_UINT8 = Exercise(
     id="send_uint8",
     title="Send bytes, not floats",
     starter=split_work,
     workload=_transfers,
     correctness=[
-        Criterion("Every example comes once, in order, in batches", _other_batches),
-        Criterion("The model gets the same values as before", _other_values),
-        Criterion("`prepare` can run on a device", _calls_python),
+        Criterion("Every example comes once, in batches", _other_batches, picture=_batch_sizes),
+        Criterion(criteria.ORDER_KEPT.name, _other_order, picture=_before_and_after).after(
+            lambda seen: delivery.order_given_up(seen.pipeline)
+        ),
+        Criterion("The model gets the same values as before", _other_values, picture=_errors),
+        Criterion(criteria.SAME_TYPES.name, _other_label_type, picture=views.nothing),
+        Criterion("`prepare` can run on a device", _calls_python, picture=views.nothing),
     ],
-    efficiency=[Criterion("One byte a pixel crosses to the device", _too_wide, points=2)],
+    efficiency=[
+        Criterion(
+            "One byte a pixel crosses to the device", _too_wide, points=2, picture=_bytes_sent
+        )
+    ],
     picture=_before_and_after,
     points=1,
+    peek=True,
     hints=[
         "What leaves the dataset is what gets copied. Which line makes the images four times as "
         "large, and does it have to happen before the copy?",

@@ -10,16 +10,16 @@ from typing import Any
 import tensorflow as tf
 
 from tfdata_course.chapters.c11_scaling_out import cluster
-from tfdata_course.chapters.c11_scaling_out.by_hand import lopsided
 from tfdata_course.chapters.c11_scaling_out.cluster import Cluster, on_each
 from tfdata_course.chapters.c11_scaling_out.service import local_service
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, workloads
+from tfdata_course.grading import criteria, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.scratch import decode_records, scratch_folder, write_shards
-from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
-from tfdata_course.measure import reading
+from tfdata_course.grading.workloads import Dataset, for_each
+from tfdata_course.measure import layout, reading
 from tfdata_course.measure.internals.sharding import auto_shard
+from tfdata_course.measure.stages import Stage
 
 _SLACK = 0.25  # of an equal share
 _BATCH_SIZE = 2  # small, so that sharing out whole batches is even
@@ -29,6 +29,18 @@ _POLICY_REFUSED = Fault(
     "TensorFlow cannot apply that policy.",
     why="The job would stop at its first batch.",
     look="What does the policy need to find in the pipeline, and how many of them?",
+)
+_SHARDED_TWICE = Fault(
+    "sharded-twice",
+    "A worker's share is divided again.",
+    why="Each worker keeps a part of its own share, and nobody reads the rest.",
+    look="What is left for TensorFlow to do when the author has called `shard`?",
+)
+_SERVICE_UNUSED = Fault(
+    "service-unused",
+    "The data does not come through the service.",
+    why="The trainers do all the input work themselves, while the service's workers stand idle.",
+    look="Where does your pipeline use `service`?",
 )
 
 
@@ -42,27 +54,30 @@ def with_shard_policy(
 
 @dataclass(frozen=True)
 class _Sharded(Cluster):
+    by_hand: bool = False
     can_read_once: bool = False
     refusal: str | None = None
 
 
 def _layouts(rng: Rng) -> list[tuple[int, int, bool]]:
     """`(files, workers, already sharded)`."""
-    workers = int(rng.integers(3, 5))
     return [
-        (workers + 1, workers, False),
-        (int(rng.integers(1, 3)), 3, False),
         (0, 2, False),
-        (int(rng.choice([4, 6])), 2, True),
-        (0, 2, True),
-        (workers, workers, False),
+        (7, 3, False),  # whole files would put one worker 29% over
+        (4, 5, False),  # 25% over, but another has no file
+        (8, 5, False),  # exactly 25% over
+        (1, 2, False),
+        (2, 2, False),
         (int(rng.choice([7, 9, 11])), 2, False),
+        (0, 2, True),
+        (1, 2, True),
+        (int(rng.choice([4, 6])), 2, True),
     ]
 
 
 @for_each(_layouts)
 def _clusters(answer: Answer, rng: Rng, files: int, workers: int, by_hand: bool) -> _Sharded:
-    examples = workloads.fashion(rng, max(files, 1) * math.ceil(60 / max(files, 1)))
+    examples = workloads.fashion(rng, max(files, 1) * math.ceil(40 / max(files, 1)))
     load = examples.step("load", workloads.to_unit_range, workloads.PIXELS, workloads.IMAGE)
     readers, refusal = [], None
     with scratch_folder() as folder:
@@ -70,9 +85,10 @@ def _clusters(answer: Answer, rng: Rng, files: int, workers: int, by_hand: bool)
         if files:
             paths = write_shards(folder, examples, [len(examples) // files] * files)
             source = tf.data.TFRecordDataset(paths).map(decode_records)
+        shares = [source.shard(workers, n) for n in range(workers)] if by_hand else [source]
+        pipelines = itertools.cycle(share.map(load).batch(_BATCH_SIZE) for share in shares)
         for index in range(workers):
-            share = source.shard(workers, index) if by_hand else source
-            dataset = answer(share.map(load).batch(_BATCH_SIZE), files, workers, by_hand)
+            dataset = answer(next(pipelines), files, workers, by_hand)
             try:
                 sharded = auto_shard(reading.require_dataset(dataset), workers, index)
                 batches = reading.read_epoch(sharded, 5 * len(examples))
@@ -82,29 +98,31 @@ def _clusters(answer: Answer, rng: Rng, files: int, workers: int, by_hand: bool)
                 batches, refusal = [], f"worker {index} raised `{type(error).__name__}`"
             readers.append(examples.run([examples.epoch(batches)], _BATCH_SIZE, dataset))
     busiest = math.ceil(files / workers) * workers
-    can_read_once = by_hand or 0 < busiest <= (1 + _SLACK) * files
+    can_read_once = by_hand or (files >= workers and busiest <= (1 + _SLACK) * files)
     setting = f"With `num_files={files}, num_workers={workers}, already_sharded={by_hand}`"
-    return _Sharded(readers, setting, can_read_once=can_read_once, refusal=refusal)
+    return _Sharded(readers, setting, by_hand=by_hand, can_read_once=can_read_once, refusal=refusal)
 
 
-def _refused(seen: _Sharded) -> Finding | None:
+def _wrong_policy(seen: _Sharded) -> Finding | None:
     if seen.refusal:
         return _POLICY_REFUSED.found(f"{seen.setting}, {seen.refusal}.")
-    return cluster.EXACTLY_ONCE.rule(seen)
+    if seen.by_hand and (got := len(seen.epochs()[0])) < seen.count:
+        return _SHARDED_TWICE.found(f"{seen.setting}, they got {got} of {seen.count} examples.")
+    return None
 
 
-def _uneven(seen: _Sharded) -> Finding | None:
-    return None if _refused(seen) else lopsided(seen, _SLACK * seen.count / len(seen.readers))
-
-
+# No `peek`: under `HINT`, a right answer cannot be read until it has been rewritten.
 CHOOSE_SHARD_POLICY = Exercise(
     id="choose_shard_policy",
     title="Choose a shard policy",
     starter=with_shard_policy,
     workload=_clusters,
     correctness=[
-        Criterion(cluster.EXACTLY_ONCE.name, _refused),
-        Criterion("No worker gets more than 25% over an equal share", _uneven),
+        cluster.EXACTLY_ONCE.after(_wrong_policy),
+        cluster.even_shares(
+            "No worker gets more than 25% over an equal share",
+            lambda seen: _SLACK * seen.count / len(seen.readers),
+        ),
         cluster.LABELS_MATCH,
         on_each(criteria.FULL_BATCHES),
     ],
@@ -112,6 +130,7 @@ CHOOSE_SHARD_POLICY = Exercise(
         Criterion(
             "Where it is possible, each example is loaded only once",
             lambda seen: cluster.loads_wasted(seen) if seen.can_read_once else None,
+            picture=cluster.loads_and_examples,
         )
     ],
     picture=cluster.who_got_what,
@@ -120,8 +139,8 @@ CHOOSE_SHARD_POLICY = Exercise(
         "read everything and keep its part, and one does nothing.",
         "When files are dealt out, the busiest worker has `num_files / num_workers` of them, "
         "rounded up. Compare that with the same number not rounded.",
-        "`OFF` if it is already sharded. `FILE` if there are files, and the rounded-up number is "
-        "at most 1.25 times the exact one. Otherwise `DATA`.",
+        "`OFF` if it is already sharded. `FILE` if there is at least one file for each worker, and "
+        "the rounded-up number is at most 1.25 times the exact one. Otherwise `DATA`.",
     ],
     explanation="`FILE` saves work but can only deal whole files, `DATA` is always even but makes "
     "everyone read everything, and `OFF` stops a second cut. `AUTO` never counts the files.",
@@ -155,10 +174,11 @@ def _batches(dataset: Dataset, limit: int) -> Generator[Any, None, None]:
 
 
 # One workload only: a client takes about a second to learn that an epoch is over.
-@for_each(lambda rng: awkward_sizes(200, 200)(rng)[:1])
+# The count is prime, so that no batch size divides it.
+@for_each(lambda rng: [(int(rng.choice([193, 197, 199, 211])), int(rng.integers(9, 16)))])
 def _trainers(answer: Answer, rng: Rng, count: int, batch_size: int) -> Cluster:
     examples = workloads.fashion(rng, count)
-    workers, trainers = (int(size) for size in rng.integers(2, 4, 2))
+    workers, trainers = rng.permutation([2, 3]).tolist()
     with local_service(workers) as service:
         datasets = [
             answer(examples.dataset.shuffle(count).batch(batch_size), service)
@@ -172,12 +192,29 @@ def _trainers(answer: Answer, rng: Rng, count: int, batch_size: int) -> Cluster:
     return Cluster(readers, f"With {workers} service workers and {trainers} trainers", "trainer")
 
 
+def _service_unused(seen: Cluster) -> Finding | None:
+    def may_use_it(stage: Stage) -> bool:
+        hidden = stage.runs_python or layout.is_generator(stage) or stage.name == "variant"
+        return (
+            hidden or stage.name == "data_service" or any("DataService" in op for op in stage.ops)
+        )
+
+    for number, reader in enumerate(seen.readers):
+        if reader.epochs[0].sizes and not any(map(may_use_it, reader.pipeline.walk())):
+            return _SERVICE_UNUSED.found(f"Trainer {number} reads its own copy of the pipeline.")
+    return None
+
+
 SERVICE_EPOCH = Exercise(
     id="service_epoch",
     title="One exact epoch through the service",
     starter=served_batches,
     workload=_trainers,
-    correctness=[cluster.EXACTLY_ONCE, cluster.LABELS_MATCH],
+    correctness=[
+        Criterion("The trainers read through the service", _service_unused, picture=views.nothing),
+        cluster.EXACTLY_ONCE,
+        cluster.LABELS_MATCH,
+    ],
     picture=cluster.who_got_what,
     points=3,
     hints=[

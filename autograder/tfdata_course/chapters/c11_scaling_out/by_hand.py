@@ -1,6 +1,5 @@
 """Exercises in which the learner's own code picks each worker's share."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import tensorflow as tf
@@ -8,17 +7,12 @@ import tensorflow as tf
 from tfdata_course.chapters.c11_scaling_out import cluster
 from tfdata_course.chapters.c11_scaling_out.cluster import Cluster, on_each
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, delivery, workloads
+from tfdata_course.grading import criteria, delivery, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import Bars, Points
-from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
+from tfdata_course.grading.tracking import Run
+from tfdata_course.grading.workloads import Dataset, for_each
 
-_UNEVEN_SHARES = Fault(
-    "uneven-shares",
-    "The workers' shares are uneven.",
-    why="An epoch lasts as long as the busiest worker's, and the others wait.",
-    look="How many examples, or files, does each worker end up with?",
-)
 _OUT_OF_STEP = Fault(
     "out-of-step",
     "The replicas run out at different steps.",
@@ -33,16 +27,6 @@ _REPLICA_BATCH = Fault(
 )
 
 
-def lopsided(seen: Cluster, slack: float) -> Finding | None:
-    """Some worker has more than `slack` examples over an equal share."""
-    for epoch in range(len(seen.readers[0].epochs)):
-        shares = [len(reader.epochs[epoch].ids) for reader in seen.readers]
-        if max(shares) > sum(shares) / len(shares) + slack:
-            listed = ", ".join(map(str, shares))
-            return _UNEVEN_SHARES.found(f"{seen.setting}, they got {listed} examples.")
-    return None
-
-
 def worker_batches(
     paths: Dataset, load: Answer, num_examples: int, batch_size: int, num_workers: int, index: int
 ) -> Dataset:
@@ -53,18 +37,24 @@ def worker_batches(
 
 
 def _sizes_and_workers(rng: Rng) -> list[tuple[int, ...]]:
-    small, *_, large = awkward_sizes(200, 600)(rng)
-    return [(*small, int(rng.integers(3, 5))), (*large, 2)]
+    """`(examples, batch size, workers)`."""
+    workers, size = int(rng.integers(3, 5)), int(rng.integers(9, 16))
+    return [
+        (workers * (3 * size + 2) + 1, size, workers),
+        (2 * 4 * size, size, 2),
+        (401, 2, 8),  # a batch is now less than shares drawn by chance would differ by
+        (1250, int(rng.integers(17, 32)), 1),  # a share that no customary buffer holds
+    ]
 
 
 @for_each(_sizes_and_workers)
 def _workers(answer: Answer, rng: Rng, count: int, batch_size: int, workers: int) -> Cluster:
-    count += count % workers == 0
     paths, load = workloads.fashion_files(rng, count, by_class=True)
     shares = (
         answer(paths.dataset, load, count, batch_size, workers, index) for index in range(workers)
     )
-    return Cluster([paths.follow(ds, batch_size) for ds in shares], f"With {workers} workers")
+    setting = f"With {workers} worker{'s' * (workers > 1)}"
+    return Cluster([paths.follow(ds, batch_size) for ds in shares], setting)
 
 
 SHARD_BEFORE_SHUFFLE = Exercise(
@@ -74,15 +64,23 @@ SHARD_BEFORE_SHUFFLE = Exercise(
     workload=_workers,
     correctness=[
         cluster.EXACTLY_ONCE,
-        Criterion("The shares are even", lambda seen: lopsided(seen, seen.readers[0].batch_size)),
+        cluster.even_shares("The shares are even", lambda seen: seen.readers[0].batch_size),
         cluster.LABELS_MATCH,
         on_each(criteria.FULL_BATCHES),
         on_each(criteria.applies("load")),
         on_each(criteria.NEW_BATCH_MATES),
         on_each(criteria.WELL_MIXED),
+        on_each(criteria.FULLY_SHUFFLED),
     ],
-    efficiency=[Criterion("No worker loads another's examples", cluster.loads_wasted)],
+    efficiency=[
+        Criterion(
+            "No worker loads another's examples",
+            cluster.loads_wasted,
+            picture=cluster.loads_and_examples,
+        )
+    ],
     picture=cluster.who_got_what,
+    peek=True,
     hints=[
         "`shard` keeps every n-th element of whatever reaches it. "
         "Is the same thing reaching it on every worker?",
@@ -121,19 +119,25 @@ class _Replicas(Cluster):
         }
 
 
-def _replicas(answer: Answer, rng: Rng) -> Iterator[_Replicas]:
-    # With one example short of another step, some replicas could take that step and some not.
-    for workers, each, spare in ((2, 2, -1), (3, 1, -1), (2, 4, 0), (1, 3, 2)):
-        replica_batch = int(rng.integers(4, 10))
-        global_batch = replica_batch * workers * each
-        count = global_batch * int(rng.integers(4, 8)) + spare
-        examples, readers = workloads.fashion(rng, count), []
-        for index in range(workers):
-            context = tf.distribute.InputContext(workers, index, workers * each)
-            dataset = answer(examples.dataset, count, global_batch, context)
-            readers.append(examples.follow(dataset, replica_batch))
-        setting = f"With {workers * each} replicas on {workers} worker{'s' * (workers > 1)}"
-        yield _Replicas(readers, setting, each=each)
+# `(workers, replicas on each, steps, spare examples)`. With one example short of another step, some
+# replicas could take that step and some not.
+_LAYOUTS = [(2, 2, 5, -1), (3, 1, 7, -1), (2, 4, 4, 0), (1, 3, 6, 2), (4, 2, 1, 3)]
+
+
+@for_each(lambda rng: _LAYOUTS)
+def _replicas(
+    answer: Answer, rng: Rng, workers: int, each: int, steps: int, spare: int
+) -> _Replicas:
+    replica_batch = int(rng.integers(4, 10))
+    global_batch = replica_batch * workers * each
+    count = global_batch * steps + spare
+    examples, readers = workloads.fashion(rng, count), []
+    for index in range(workers):
+        context = tf.distribute.InputContext(workers, index, workers * each)
+        dataset = answer(examples.dataset, count, global_batch, context)
+        readers.append(examples.follow(dataset, replica_batch))
+    setting = f"With {workers * each} replicas on {workers} worker{'s' * (workers > 1)}"
+    return _Replicas(readers, setting, each=each)
 
 
 def _wrong_replica_batch(seen: _Replicas) -> Finding | None:
@@ -144,6 +148,13 @@ def _wrong_replica_batch(seen: _Replicas) -> Finding | None:
             f"hold {seen.readers[0].batch_size} examples. One held {max(odd)}."
         )
     return None
+
+
+def _odd_batches(seen: _Replicas) -> Points:
+    def odd(run: Run) -> int:
+        return sum(size != run.batch_size for epoch in run.epochs for size in epoch.sizes)
+
+    return views.batch_sizes(max(seen.readers, key=odd))
 
 
 def _wrong_steps(seen: _Replicas) -> Finding | None:
@@ -178,12 +189,17 @@ DISTRIBUTE_ONCE = Exercise(
     workload=_replicas,
     correctness=[
         Criterion("No example comes twice in an epoch", cluster.overlap),
-        Criterion("Every batch is one replica's part of a global batch", _wrong_replica_batch),
+        Criterion(
+            "Every batch is one replica's part of a global batch",
+            _wrong_replica_batch,
+            picture=_odd_batches,
+        ),
         Criterion("All replicas take the same steps, and as many as possible", _wrong_steps),
         cluster.LABELS_MATCH,
     ],
     picture=_steps_by_replica,
     points=3,
+    peek=True,
     hints=[
         "There are two numbers in `context`. The data is divided among input pipelines, one for "
         "each worker. The global batch is divided among replicas, and a worker may have several.",

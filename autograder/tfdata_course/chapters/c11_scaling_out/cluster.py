@@ -1,6 +1,7 @@
 """What several readers of one data set saw, and the rules about them as a group."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,12 @@ _SHARDS_OVERLAP = Fault(
     why="You pay for every machine, and they spend their time repeating each other's work.",
     look="Every machine runs its own copy of the pipeline. What makes the copies differ, "
     "and what must they agree on?",
+)
+_UNEVEN_SHARES = Fault(
+    "uneven-shares",
+    "The workers' shares are uneven.",
+    why="An epoch lasts as long as the busiest worker's, and the others wait.",
+    look="How many examples, or files, does each worker end up with?",
 )
 _EVERYONE_LOADS = Fault(
     "late-shard",
@@ -63,13 +70,47 @@ def _not_exactly_once(cluster: Cluster) -> Finding | None:
     return overlap(cluster) or first(findings)
 
 
+def _most_loads(cluster: Cluster) -> int:
+    """By all the readers in one epoch."""
+    by_epoch = zip(*(reader.epochs for reader in cluster.readers), strict=True)
+    return max(sum(len(share.calls["load"]) for share in shares) for shares in by_epoch)
+
+
 def loads_wasted(cluster: Cluster) -> Finding | None:
-    loads = sum(len(reader.epochs[0].calls["load"]) for reader in cluster.readers)
-    if loads <= cluster.count:
+    if (loads := _most_loads(cluster)) <= cluster.count:
         return None
     return _EVERYONE_LOADS.found(
         f"{cluster.setting}, one epoch of {cluster.count:,} examples took {loads:,} loads."
     )
+
+
+def loads_and_examples(cluster: Cluster) -> Bars:
+    counts = {"delivered": cluster.count, "loaded": _most_loads(cluster)}
+    return Bars(f"{cluster.setting}: one epoch, over all the workers.", counts, "examples")
+
+
+def even_shares(name: str, slack: Callable[[Cluster], float]) -> Criterion:
+    """No worker has more than `slack` examples over an equal share."""
+
+    def shares(cluster: Cluster) -> list[int]:
+        by_epoch = zip(*(reader.epochs for reader in cluster.readers), strict=True)
+        return max(([len(share.ids) for share in epoch] for epoch in by_epoch), key=max)
+
+    def most(cluster: Cluster) -> float:
+        return cluster.count / len(cluster.readers) + slack(cluster)
+
+    def rule(cluster: Cluster) -> Finding | None:
+        if max(shares(cluster)) <= most(cluster) or _not_exactly_once(cluster):
+            return None
+        listed = ", ".join(map(str, shares(cluster)))
+        return _UNEVEN_SHARES.found(f"{cluster.setting}, they got {listed} examples.")
+
+    def picture(cluster: Cluster) -> Bars:
+        counts = {f"worker {index}": count for index, count in enumerate(shares(cluster))}
+        caption = f"{cluster.setting}: each worker's share, and the most that is allowed."
+        return Bars(caption, counts, "examples", target=most(cluster))
+
+    return Criterion(name, rule, picture=picture)
 
 
 def on_each(criterion: Criterion) -> Criterion:
@@ -79,7 +120,7 @@ def on_each(criterion: Criterion) -> Criterion:
 def who_got_what(cluster: Cluster) -> Bars | Points:
     known = np.array([example for example in cluster.epochs()[0] if example != STRANGER], int)
     times = np.bincount(known, minlength=cluster.count)
-    if times.max() > 1:  # repeats are hard to spot among the dots
+    if (times != 1).any():  # repeats and gaps are hard to spot among the dots
         caption = f"{cluster.setting}: how often each example came in one epoch, to anyone."
         return views.times_seen(caption, times)
     series = {}
