@@ -18,7 +18,7 @@ from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, fir
 from tfdata_course.grading.parts import Parts
 from tfdata_course.grading.pictures import Bars
 from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
-from tfdata_course.measure import reading
+from tfdata_course.measure import layout, reading
 
 
 def split(
@@ -98,6 +98,21 @@ def _labels(seen: Parts) -> tuple[np.ndarray, np.ndarray]:
     return labels, labels[[example for example in set(ids) if example >= 0]]
 
 
+def _cut_while_partly_sorted(seen: Parts) -> Finding | None:
+    """One end of a partial shuffle is biased, though often too little for counting to show."""
+    source, *stages = layout.upstream(seen.validation.pipeline)
+    plain = {"shuffle", "take", "skip", "batch", "cache", "prefetch"}
+    examples = seen.validation.examples
+    if source.dataset is not examples.dataset or any(stage.name not in plain for stage in stages):
+        return None
+    reach = sum(map(large_input.buffer, layout.named(stages, "shuffle")))
+    if not 0 < reach < 0.9 * len(examples):
+        return None
+    return _LOPSIDED_SPLIT.found(
+        f"A buffer of {reach:,} leaves {len(examples):,} examples partly sorted when you cut."
+    )
+
+
 def _lopsided(seen: Parts) -> Finding | None:
     labels, held_out = _labels(seen)
     # The input is sorted, so a bias shows most clearly in all the classes from one onwards.
@@ -107,7 +122,7 @@ def _lopsided(seen: Parts) -> Finding | None:
         for low, high in groups
     )
     if not any(chance.wrong_share(hits, float(share)) for hits, share in shares):
-        return None
+        return _cut_while_partly_sorted(seen)
     counts = np.bincount(held_out, minlength=10)
     return _LOPSIDED_SPLIT.found(
         f"Of {len(held_out):,} examples held out from {len(labels):,}, class {counts.argmax()} has "
