@@ -7,7 +7,8 @@
 # check again. Keep [the cheat sheet](../notebooks/cheat_sheet.ipynb) open beside you.
 #
 # The checks use real files, in amounts and batch sizes that vary, so rely on the arguments and not
-# on fixed numbers. `course.hint("<id>")` gives hints one at a time.
+# on fixed numbers. Your datasets must stay right after someone peeks at their first batch.
+# `course.hint("<id>")` gives hints one at a time.
 
 # %%
 import tfdata_course as course
@@ -26,7 +27,8 @@ import tensorflow as tf
 # than 10,000 records in all. `decode` turns one record into `(image, label)`, and `augment` takes
 # and returns one such pair. Return `training, validation`, both in batches of `batch_size`.
 #
-# - Validation is `held_out` of the shards and training is the rest, the same ones in every epoch.
+# - Validation is `held_out` whole shards and training is the rest, the same ones in every epoch,
+#   whichever part is read first.
 # - Every example comes once an epoch, so each part may have one short batch.
 # - Training images are augmented once, afresh in each epoch, and dealt into new batches.
 # - Validation images are decoded and nothing more.
@@ -52,23 +54,27 @@ def training_and_validation(pattern, held_out, decode, augment, batch_size):
 # ## 2. Bronze, silver, gold ⏱
 #
 # This pipeline is right, and slow. `paths` is a list of 256×256 JPEG photos, sorted by subject, and
-# `labels` is a NumPy array with a number for each. Only `read(path)` can fetch a file's bytes. The
-# photos are real and their storage is simulated: the first read of a file waits for a network,
-# which serves many reads at once, and every later read of it waits for one old disk, which does not.
+# `labels` is a NumPy array with an integer for each. Only `read(path)` can fetch a file's bytes.
+# The storage is simulated: the first read of a file waits for a network, which serves many reads at
+# once, and every later read of it waits for one of two old disks, which serve one read each.
 #
 # Make it faster and keep what it delivers:
 #
-# - Each photo is shrunk to 64×64, in any way you like, then cropped to 56×56 at a random place and
-#   mirrored left to right half the time. Every image gets its own draws, afresh in each epoch.
-# - Batches are `(images, labels)`, with images as `float32` from 0 to 1. Every photo comes once an
-#   epoch, in well-mixed batches of `batch_size` that are dealt afresh; one batch may be short.
+# - Each photo is shrunk to 64×64, in any way you like, then cropped to 56×56 at a random place (all
+#   9×9 are equally likely) and mirrored left to right half the time. These draws are independent,
+#   and every image gets its own, afresh in each epoch.
+# - Batches are `(images, labels)`, with integer labels and `float32` images from 0 to 1. Some ways
+#   of resizing overshoot that range.
+# - Every photo comes once an epoch, fully shuffled afresh, in batches of `batch_size`; one batch may
+#   be short.
 #
 # The clock runs while your function is called and two epochs are read. The baseline is the starter,
-# and both sides get a pool of 16 threads, however many cores you have.
+# and both sides get a pool of 16 threads, however many cores you have. A tier needs both its rows.
 #
 # | Tier | Bronze | Silver | Gold |
 # |---|---|---|---|
 # | Times as fast as the starter | 1.2 | 1.7 | 3 |
+# | Calls of `read` | Some overlap, or as for silver | Epoch 2 does not read every photo again | As for silver, and some overlap |
 
 
 # %% exercise="speed_ladder"
@@ -103,14 +109,19 @@ def photo_batches(paths, labels, read, batch_size):
 # %% [markdown]
 # ## 3. When only part of it fits ⏱
 #
-# The same photos, storage and rules for the data, on a smaller machine. You may keep at most
-# `max_kept` photos from one epoch to the next, in any form, in memory or on disk. That is three
-# quarters of them. A shuffle buffer is memory too: beyond those you keep, no more than 32 photos
-# that have been read may be waiting in one. Paths and labels cost nothing, and nor does shuffling
-# photos that you already keep.
+# The same photos, storage and rules for the data, on a smaller machine. In place of one full shuffle,
+# it is enough that the photos you keep are fully shuffled afresh, that the others are too, and that
+# the two are merged so that every subject is spread evenly through the epoch.
+#
+# - You may keep at most `max_kept` photos from one epoch to the next, in any form, in memory or on
+#   disk. That is three quarters of them.
+# - Buffers are memory too. The photos that you keep, and the others that have been read and wait
+#   to be shuffled, may come to `max_kept + 32`. With those that wait in any other stage, such as
+#   `prefetch`, they may come to `max_kept + 128`. What `AUTOTUNE` chooses is fine.
+# - Paths and labels cost nothing, and nor does shuffling photos that you already keep.
 #
 # Two points are for staying within that budget. If you do, two more are for being **twice as fast as
-# the starter**, timed as in exercise 2.
+# the starter**, timed as in exercise 2, with calls of `read` as for gold.
 
 
 # %% exercise="ladder_on_a_budget"
@@ -148,7 +159,8 @@ def frugal_batches(paths, labels, read, batch_size, max_kept):
 # Return a training dataset of `(ids, labels)` batches, both dense integer tensors.
 #
 # - Put the text in lower case, delete every character that is not a letter, a digit or a space, and
-#   split it at each run of spaces. So `hasn't` becomes `hasnt`. The text is all ASCII.
+#   split it at each run of spaces. So `hasn't` becomes `hasnt`. The text is all ASCII, and may hold
+#   any punctuation, tabs and (inside quotes) line breaks; none of those is a space.
 # - `vocabulary` is a list of words. Word `vocabulary[i]` has id `i + 2`, and any other word has id 1.
 # - Keep a question's first `max_length` ids, and pad on the right with 0. Drop questions that have
 #   no words. Every other question comes once an epoch.

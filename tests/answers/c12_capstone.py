@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tests.answers import right, wasteful, wrong
+from tests.answers import right, spoiled, spoilers, wasteful, wrong
 
 Dataset = tf.data.Dataset
 AUTOTUNE = tf.data.AUTOTUNE
@@ -103,6 +103,46 @@ def holds_out_records(pattern, held_out, decode, augment, batch_size):
     return training, ds.take(held_out).batch(batch_size)
 
 
+def _finished(training, validation, decode, augment, batch_size):
+    training = training.map(decode).cache().shuffle(10_000).map(augment)
+    return training.batch(batch_size), validation.map(decode).cache().batch(batch_size)
+
+
+@wrong("five_faults", "shards-cut")
+def as_many_records_from_all_shards(pattern, held_out, decode, augment, batch_size):
+    files = sorted(tf.io.gfile.glob(pattern))
+    size = len(list(tf.data.TFRecordDataset(files[:held_out])))
+    ds = tf.data.TFRecordDataset(files, num_parallel_reads=len(files))
+    return _finished(ds.skip(size), ds.take(size), decode, augment, batch_size)
+
+
+@wrong("five_faults", "split-leak")
+def file_order_fixed_by_training(pattern, held_out, decode, augment, batch_size):
+    files = Dataset.list_files(pattern).cache()
+    training, validation = map(
+        tf.data.TFRecordDataset, (files.skip(held_out), files.take(held_out))
+    )
+    return _finished(training, validation, decode, augment, batch_size)
+
+
+@wrong("five_faults", "wrong-steps")
+def augmented_on_both_sides_of_the_cache(pattern, held_out, decode, augment, batch_size):
+    training, validation = (part.map(decode) for part in _split_files(pattern, held_out))
+    training = training.map(augment).cache().shuffle(10_000).map(augment)
+    return training.batch(batch_size), validation.cache().batch(batch_size)
+
+
+spoiled("five_faults", spoilers.first_batch_lost, spoilers.labels_reversed)
+spoiled("five_faults", spoilers.batches_of_two, spoilers.position_kept)
+
+
+@wasteful("five_faults", "repeated-work")
+def validation_not_cached(pattern, held_out, decode, augment, batch_size):
+    training, validation = (part.map(decode) for part in _split_files(pattern, held_out))
+    training = training.cache().shuffle(10_000).map(augment)
+    return training.batch(batch_size), validation.batch(batch_size)
+
+
 @wasteful("five_faults", "repeated-work")
 def cache_deleted(pattern, held_out, decode, augment, batch_size):
     training, validation = (part.map(decode) for part in _split_files(pattern, held_out))
@@ -190,10 +230,91 @@ def one_crop_for_a_batch(paths, labels, read, batch_size):
     return _cached(paths, labels, read).shuffle(len(paths)).batch(batch_size).map(augment)
 
 
-@wrong("speed_ladder", "shared-draw")
-def flip_left_out(paths, labels, read, batch_size):
-    ds = _cached(paths, labels, read).shuffle(len(paths))
-    return ds.map(lambda x, label: (tf.image.random_crop(x, [56, 56, 3]), label)).batch(batch_size)
+def _read_twice(paths, read):
+    for path in paths * 2:
+        read(path)
+
+
+@wasteful("speed_ladder", "repeated-work")
+def files_inspected_first(paths, labels, read, batch_size):
+    _read_twice(paths, read)
+    return textbook(paths, labels, read, batch_size)
+
+
+def _place(count=9):
+    return tf.random.uniform([], maxval=count, dtype=tf.int32)
+
+
+def _coin(probability=0.5):
+    return tf.random.uniform([]) < probability
+
+
+def _cropped(photos, draw):
+    """`draw(label)` gives the top, the left and whether to flip."""
+
+    def augment(image, label):
+        top, left, flip = draw(label)
+        image = tf.slice(image, [top, left, 0], [56, 56, 3])
+        return tf.where(flip, image[:, ::-1], image), label
+
+    return photos.map(augment)
+
+
+def _drawn(draw, paths, labels, read, batch_size):
+    return _cropped(_cached(paths, labels, read).shuffle(len(paths)), draw).batch(batch_size)
+
+
+@wrong("speed_ladder", "uneven-draws")
+def flip_left_out(*given):
+    return _drawn(lambda _: (_place(), _place(), False), *given)
+
+
+@wrong("speed_ladder", "uneven-draws")
+def flipped_two_times_in_five(*given):
+    return _drawn(lambda _: (_place(), _place(), _coin(0.4)), *given)
+
+
+@wrong("speed_ladder", "uneven-draws")
+def last_row_never_reached(*given):
+    return _drawn(lambda _: (_place(8), _place(), _coin()), *given)
+
+
+@wrong("speed_ladder", "linked-draws")
+def one_number_for_both_edges(*given):
+    return _drawn(lambda _: (place := _place(), place, _coin()), *given)
+
+
+@wrong("speed_ladder", "random-repeats-each-epoch")
+def flip_decided_by_the_label(*given):
+    return _drawn(lambda label: (_place(), _place(), label % 2 == 0), *given)
+
+
+@wrong("speed_ladder", "out-of-range")
+def bicubic_not_clipped(paths, labels, read, batch_size):
+    def load(path, label):
+        image = tf.io.decode_jpeg(read(path), channels=3)
+        return tf.image.resize(image, [64, 64], "bicubic", antialias=True) / 255, label
+
+    ds = _files(paths, labels).map(load, AUTOTUNE).cache()
+    return ds.shuffle(len(paths)).map(_augment).batch(batch_size)
+
+
+@wrong("speed_ladder", "wrong-pixels")
+def upside_down(*given):
+    return textbook(*given).map(lambda images, labels: (images[:, ::-1], labels))
+
+
+@wrong("speed_ladder", "partial-shuffle")
+def buffer_of_three_quarters(paths, labels, read, batch_size):
+    ds = _cached(paths, labels, read).shuffle(len(paths) * 3 // 4)
+    return ds.map(_augment).batch(batch_size)
+
+
+for _exercise in ("speed_ladder", "ladder_on_a_budget"):
+    spoiled(_exercise, spoilers.batches_of_two, spoilers.position_kept)
+spoiled("speed_ladder", spoilers.first_batch_lost)
+spoiled("speed_ladder", spoilers.labels_as_floats, code="wrong-type")
+spoiled("ladder_on_a_budget", spoilers.labels_reversed)
 
 
 @wrong("speed_ladder", "wrong-pixels")
@@ -277,6 +398,80 @@ def one_read_at_a_time(paths, labels, read, batch_size, max_kept):
     return _merged(routes, max_kept, len(paths), batch_size)
 
 
+@wasteful("ladder_on_a_budget", "too-many-kept")
+def three_quarters_rounded_up(paths, labels, read, batch_size, max_kept):
+    return exact_choices(paths, labels, read, batch_size, -(-3 * len(paths) // 4))
+
+
+@wasteful("ladder_on_a_budget", "too-many-waiting")
+def everything_prefetched(*given):
+    return exact_choices(*given).prefetch(100)
+
+
+@wasteful("ladder_on_a_budget", "repeated-work")
+def files_inspected_before_choosing(paths, labels, read, batch_size, max_kept):
+    _read_twice(paths, read)
+    return exact_choices(paths, labels, read, batch_size, max_kept)
+
+
+def _frugally_drawn(draw, paths, labels, read, batch_size, max_kept):
+    routes = _two_routes(_files(paths, labels), _loader(read), max_kept, len(paths))
+    ds = Dataset.sample_from_datasets(routes, [0.75, 0.25])
+    return _cropped(ds, draw).batch(batch_size)
+
+
+@wrong("ladder_on_a_budget", "uneven-draws")
+def place_rounded(*given):
+    return _frugally_drawn(lambda _: (_place(), (_place(16) + 1) // 2, _coin()), *given)
+
+
+@wrong("ladder_on_a_budget", "linked-draws")
+def one_number_for_edge_and_flip(*given):
+    return _frugally_drawn(lambda _: ((both := _place(18)) // 2, _place(), both < 9), *given)
+
+
+@wrong("ladder_on_a_budget", "shared-draw")
+def one_flip_for_a_batch(*given):
+    ds = _frugally_drawn(lambda _: (_place(), _place(), False), *given)
+    return ds.map(lambda images, labels: (tf.where(_coin(), images[:, :, ::-1], images), labels))
+
+
+@wrong("ladder_on_a_budget", "out-of-range")
+def left_unscaled(*given):
+    return exact_choices(*given).map(lambda images, labels: (images * 255, labels))
+
+
+@wrong("ladder_on_a_budget", "cache-after-random")
+def crops_kept(paths, labels, read, batch_size, max_kept):
+    def load(path, label):
+        return _augment(*_shrink(read(path), label))
+
+    routes = _two_routes(_files(paths, labels), load, max_kept, len(paths))
+    return Dataset.sample_from_datasets(routes, [0.75, 0.25]).batch(batch_size)
+
+
+@wrong("ladder_on_a_budget", "no-shuffle")
+def paths_permuted_once(paths, labels, read, batch_size, max_kept):
+    order = np.random.default_rng().permutation(len(paths))
+    files, load = _files(np.array(paths)[order], labels[order]), _loader(read)
+    kept, streamed = files.take(max_kept).map(load, 8).cache(), files.skip(max_kept).map(load, 8)
+    return kept.concatenate(streamed).map(_augment).batch(batch_size)
+
+
+@wrong("ladder_on_a_budget", "small-shuffle-buffer")
+def weights_swapped(paths, labels, read, batch_size, max_kept):
+    routes = _two_routes(_files(paths, labels), _loader(read), max_kept, len(paths))
+    return Dataset.sample_from_datasets(routes, [0.25, 0.75]).map(_augment).batch(batch_size)
+
+
+@wrong("ladder_on_a_budget", "partial-shuffle")
+def small_buffer_for_streamed_paths(paths, labels, read, batch_size, max_kept):
+    files, load = _files(paths, labels), _loader(read)
+    kept, _ = _two_routes(files, load, max_kept, len(paths))
+    streamed = files.skip(max_kept).shuffle(1 + max_kept // 5).map(load, AUTOTUNE)
+    return _merged([kept, streamed], max_kept, len(paths), batch_size)
+
+
 @wrong("ladder_on_a_budget", "missing-examples")
 def only_what_fits(paths, labels, read, batch_size, max_kept):
     return textbook(paths[:max_kept], labels[:max_kept], read, batch_size)
@@ -299,12 +494,12 @@ def _rows(paths):
     return tf.data.experimental.CsvDataset(paths, [tf.string, tf.int64], header=True)
 
 
-def _encoded(paths, vocabulary, max_length, first_id=2, punctuation=""):
+def _encoded(paths, vocabulary, max_length, first_id=2, unwanted="[^a-z0-9 ]", put=""):
     ids = tf.range(len(vocabulary)) + first_id
     table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(vocabulary, ids), 1)
 
     def encode(text, label):
-        text = tf.strings.regex_replace(tf.strings.lower(text), "[^a-z0-9 ]", punctuation)
+        text = tf.strings.regex_replace(tf.strings.lower(text), unwanted, put)
         return table.lookup(tf.strings.split(text))[:max_length], label
 
     return _rows(paths).map(encode).cache()
@@ -325,17 +520,15 @@ def _bucketed(ds, batch_size, **options):
 
 
 @right("text_from_scratch")
-def keras_layer_and_lines(paths, vocabulary, max_length, batch_size):
-    vectorise = tf.keras.layers.TextVectorization(vocabulary=vocabulary)
+def keras_layer_and_interleave(paths, vocabulary, max_length, batch_size):
+    vectorise = tf.keras.layers.TextVectorization(vocabulary=vocabulary, standardize=None)
 
-    def encode(line):
-        text, label = tf.io.decode_csv(line, ["", 0])
+    def encode(text, label):
+        text = tf.strings.regex_replace(tf.strings.lower(text), "[^a-z0-9 ]", "")
         return vectorise(text)[:max_length], label
 
-    lines = Dataset.from_tensor_slices(paths).interleave(
-        lambda path: tf.data.TextLineDataset(path).skip(1), cycle_length=len(paths)
-    )
-    return _bucketed(lines.map(encode).filter(_has_words).cache().shuffle(2000), batch_size)
+    rows = Dataset.from_tensor_slices(paths).interleave(_rows, cycle_length=len(paths))
+    return _bucketed(rows.map(encode).filter(_has_words).cache().shuffle(2000), batch_size)
 
 
 @right("text_from_scratch")
@@ -379,13 +572,81 @@ def ids_start_at_one(paths, vocabulary, max_length, batch_size):
 
 @wrong("text_from_scratch", "wrong-token-ids")
 def punctuation_splits_words(paths, vocabulary, max_length, batch_size):
-    ds = _questions(paths, vocabulary, max_length, punctuation=" ")
+    ds = _questions(paths, vocabulary, max_length, put=" ")
     return _bucketed(ds.shuffle(10_000), batch_size)
 
 
 @wrong("text_from_scratch", "wrong-token-ids")
 def never_cut(paths, vocabulary, max_length, batch_size):
     return _bucketed(_questions(paths, vocabulary, 1000).shuffle(10_000), batch_size)
+
+
+def _cleaned_with(unwanted, paths, vocabulary, max_length, batch_size):
+    ds = _questions(paths, vocabulary, max_length, unwanted=unwanted)
+    return _bucketed(ds.shuffle(10_000), batch_size)
+
+
+@wrong("text_from_scratch", "wrong-token-ids")
+def underscores_kept(*given):
+    return _cleaned_with(r"[^\w ]", *given)
+
+
+@wrong("text_from_scratch", "wrong-token-ids")
+def line_breaks_split_words(*given):
+    return _cleaned_with(r"[^a-z0-9 \n]", *given)
+
+
+@wrong("text_from_scratch", "wrong-token-ids")
+def tabs_split_words(*given):
+    return _cleaned_with(r"[^a-z0-9 \t]", *given)
+
+
+@wrong("text_from_scratch", "wrong-token-ids")
+def digits_deleted(*given):
+    return _cleaned_with("[^a-z ]", *given)
+
+
+@wrong("text_from_scratch", "wrong-token-ids")
+def split_at_every_space(paths, vocabulary, max_length, batch_size):
+    lookup = tf.keras.layers.StringLookup(vocabulary=vocabulary)
+
+    def encode(text, label):
+        text = tf.strings.regex_replace(tf.strings.lower(text), "[^a-z0-9 ]", "")
+        return lookup(tf.strings.split(text, " "))[:max_length] + 1, label
+
+    return _bucketed(_rows(paths).map(encode).shuffle(10_000), batch_size)
+
+
+@wrong("text_from_scratch", "wrong-token-ids")
+def padded_on_the_left(*given):
+    ds = _questions(*given[:3]).map(lambda ids, label: (ids[::-1], label)).shuffle(10_000)
+    return _bucketed(ds, given[3]).map(lambda ids, labels: (ids[:, ::-1], labels))
+
+
+@wrong("text_from_scratch", "missing-examples")
+def unknown_words_count_as_none(*given):
+    ds = _questions(*given[:3]).filter(lambda ids, _: tf.reduce_any(ids > 1))
+    return _bucketed(ds.shuffle(10_000), given[3])
+
+
+@wrong("text_from_scratch", "small-shuffle-buffer")
+def buffer_of_a_thousand(paths, vocabulary, max_length, batch_size):
+    return _bucketed(_questions(paths, vocabulary, max_length).shuffle(1000), batch_size)
+
+
+@wrong("text_from_scratch", "weak-reshuffle")
+def one_shuffle_cached_then_stirred(paths, vocabulary, max_length, batch_size):
+    ds = _questions(paths, vocabulary, max_length).shuffle(10_000).cache()
+    return _bucketed(ds.shuffle(8), batch_size)
+
+
+@wrong("text_from_scratch", "wrong-batch-size")
+def one_row_too_many(paths, vocabulary, max_length, batch_size):
+    return one_length_a_batch(paths, vocabulary, max_length, batch_size + 1)
+
+
+spoiled("text_from_scratch", spoilers.labels_reversed, spoilers.position_kept)
+spoiled("text_from_scratch", spoilers.labels_as_floats, code="wrong-type")
 
 
 @wrong("text_from_scratch", "empty-rows")

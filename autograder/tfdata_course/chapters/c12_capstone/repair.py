@@ -1,25 +1,31 @@
 """A pipeline over TFRecord shards with five faults, none of which raises an error."""
 
-from collections.abc import Iterator
+from collections import Counter
 
 import numpy as np
 import tensorflow as tf
 
 from tfdata_course.diagnosis import randomness, splits, work
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, delivery, parts, workloads
+from tfdata_course.grading import criteria, delivery, parts, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.parts import Parts
-from tfdata_course.grading.pictures import Bars
+from tfdata_course.grading.pictures import Bars, Points
 from tfdata_course.grading.scratch import scratch_folder, write_records
 from tfdata_course.grading.tracking import Examples, Run
-from tfdata_course.grading.workloads import Dataset
+from tfdata_course.grading.workloads import Dataset, for_each
 
 _AUGMENTED_VALIDATION = Fault(
     "augmented-validation",
     "The validation images are augmented.",
     why="The score then measures the model on distorted images that it will never meet in use.",
     look="Which stages do the two parts share, and which of those are for training alone?",
+)
+_SHARDS_CUT = Fault(
+    "shards-cut",
+    "Validation is not made of whole shards.",
+    why="Which records it gets then depends on how the files are read, and both parts open them.",
+    look="What is one element at the point where you split?",
 )
 
 
@@ -67,17 +73,29 @@ def _records(rng: Rng, count: int) -> tuple[Examples, Answer, Answer]:
     return records, decode, records.step("augment", add_noise, workloads.IMAGE, workloads.IMAGE)
 
 
-def _shards(answer: Answer, rng: Rng) -> Iterator[Parts]:
-    for shards, held_out, per_shard in ((18, 5, 13), (21, 6, 23)):
-        validation_size = held_out * per_shard
-        batch_size = int(rng.choice([size for size in range(8, 13) if validation_size % size]))
-        records, decode, augment = _records(rng, shards * per_shard)
-        with scratch_folder() as folder:
-            for number, shard in enumerate(np.split(records.features, shards)):
-                write_records(folder / f"{number:02}.tfrecord", shard)
-            returned = answer(str(folder / "*.tfrecord"), held_out, decode, augment, batch_size)
-            seen = parts.follow(records, returned, batch_size, validation_size, shards == 21)
-        yield seen
+def _layouts(rng: Rng) -> list[tuple[int, ...]]:
+    """Two short batches; an exact fit with most shards held out; one shard of under a batch."""
+    return [(18, 5, 13, int(rng.integers(9, 13))), (22, 12, 8, 8), (12, 1, 7, 8)]
+
+
+@for_each(parts.in_both_orders(_layouts))
+def _shards(
+    answer: Answer,
+    rng: Rng,
+    shards: int,
+    held_out: int,
+    shard_size: int,
+    batch_size: int,
+    validation_first: bool,
+) -> Parts:
+    records, decode, augment = _records(rng, shards * shard_size)
+    with scratch_folder() as folder:
+        for number, shard in enumerate(np.split(records.features, shards)):
+            write_records(folder / f"{number:02}.tfrecord", shard)
+        returned = answer(str(folder / "*.tfrecord"), held_out, decode, augment, batch_size)
+        seen = parts.follow(records, returned, batch_size, held_out * shard_size, validation_first)
+    seen.validation.facts.shard_size = shard_size
+    return seen
 
 
 def _not_all_used(seen: Parts) -> Finding | None:
@@ -89,6 +107,30 @@ def _not_all_used(seen: Parts) -> Finding | None:
                 f"hold {seen.validation_size:,}."
             )
     return parts.not_shared_out(seen)
+
+
+def _held_out_by_shard(seen: Parts) -> Counter[int]:
+    size = seen.validation.facts.shard_size
+    return Counter(example // size for example in sorted(seen.validation.epochs[0].ids))
+
+
+def _shards_cut(seen: Parts) -> Finding | None:
+    shards = len(_held_out_by_shard(seen))
+    held_out = seen.validation_size // seen.validation.facts.shard_size
+    if shards == held_out or _not_all_used(seen):
+        return None
+    return _SHARDS_CUT.found(f"With `held_out={held_out}`, it took records from {shards} shards.")
+
+
+def _shard_shares(seen: Parts) -> Points:
+    size, counts = seen.validation.facts.shard_size, _held_out_by_shard(seen)
+    shards = range(len(seen.validation.examples) // size)
+    return Points(
+        f"How many records of each shard were in validation. It should be 0 or all {size}.",
+        {"validation": (shards, [counts[shard] for shard in shards])},
+        "shard",
+        "records",
+    )
 
 
 def _augmented(run: Run) -> int:
@@ -136,6 +178,31 @@ def _damage(seen: Parts) -> Bars:
     )
 
 
+def _counts(seen: Parts) -> Bars:
+    training, validation = (len(run.epochs[0].ids) for run in (seen.training, seen.validation))
+    counts = {
+        "training: due": len(seen.training.examples) - seen.validation_size,
+        "training: yours": training,
+        "validation: due": seen.validation_size,
+        "validation: yours": validation,
+    }
+    return Bars("The size of each part in epoch 1.", counts, "examples")
+
+
+def _routes_or_damage(seen: Parts) -> Bars:
+    wrong_route = delivery.wrong_steps(seen.training, ["decode", "augment"])
+    return views.routes(seen.training) if wrong_route else _damage(seen)
+
+
+def _decodes(seen: Parts) -> Bars:
+    runs = seen.training, seen.validation
+    calls = {
+        f"epoch {epoch + 1}": sum(len(run.epochs[epoch].calls["decode"]) for run in runs)
+        for epoch in (0, 1)
+    }
+    return Bars("How often `decode` ran.", calls, "calls")
+
+
 FIVE_FAULTS = Exercise(
     id="five_faults",
     title="Five faults, no error message",
@@ -143,16 +210,30 @@ FIVE_FAULTS = Exercise(
     workload=_shards,
     correctness=[
         parts.NO_LEAK,
-        Criterion("Every example comes once an epoch, in the right part", _not_all_used),
-        Criterion("Validation images are decoded and nothing more", _validation_altered),
-        Criterion("Training images are augmented once, afresh each epoch", _augmentation_stale),
+        Criterion(
+            "Every example comes once an epoch, in the right part", _not_all_used, picture=_counts
+        ),
+        Criterion("Validation is made of whole shards", _shards_cut, picture=_shard_shares),
+        Criterion(
+            "Validation images are decoded and nothing more",
+            _validation_altered,
+            picture=lambda seen: views.routes(seen.validation),
+        ),
+        Criterion(
+            "Training images are augmented once, afresh each epoch",
+            _augmentation_stale,
+            picture=_routes_or_damage,
+        ),
         parts.on_training(criteria.NEW_BATCH_MATES),
         parts.on_both(criteria.LABELS_MATCH),
         parts.on_both(criteria.FULL_BATCHES),
     ],
-    efficiency=[Criterion("Nothing is decoded after the first epoch", _decoded_again)],
+    efficiency=[
+        Criterion("Nothing is decoded after the first epoch", _decoded_again, picture=_decodes)
+    ],
     picture=_damage,
     points=5,
+    peek=True,
     hints=[
         "Mend one finding at a time, and run the check after each. For every stage ask what one "
         "element is there, whether it runs again in epoch 2, and which of the two parts needs it.",

@@ -3,8 +3,8 @@
 import csv
 import functools
 import re
+import string
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,23 +15,36 @@ import tensorflow as tf
 from tfdata_course import data
 from tfdata_course.diagnosis import ordering, pairing, work
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import delivery
-from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
-from tfdata_course.grading.pictures import Points
+from tfdata_course.grading import delivery, views
+from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, first
+from tfdata_course.grading.pictures import Bars, ClassGrid, Points
 from tfdata_course.grading.scratch import scratch_folder
 from tfdata_course.grading.tracking import STRANGER
+from tfdata_course.grading.workloads import for_each
 from tfdata_course.measure import reading
 
 Tokens = tuple[int, ...]
 _MAX_PADDING = 0.3
 # Grouping by length also groups intents a little, and brings the rarest lengths back together.
-_MIXING_TOLERANCE, _MAX_INTACT = 0.15, 0.8
+_MIXING_TOLERANCE, _MAX_REUNITED = 0.15, 0.5
+_MANY = 3000  # questions, among which no grouping by length reunites that many
+_AWKWARD = (
+    "Is my top_up PENDING?",
+    "Where is my card?\nIt is late",
+    "My pin\tcode is blocked",
+    "  I paid   twice -  why ? ",
+    'It says "declined", twice',
+    "Send 1,250.75 to my 2nd account, 3468 9",
+    f"My new{string.punctuation}card",
+    "Refund",
+)
+_WORDLESS = ("???", "  ", "_ - _", "\n")
 
 _WRONG_TOKENS = Fault(
     "wrong-token-ids",
     "Some rows are not the ids of any question.",
     why="A model that is trained on one encoding and used with another reads nonsense.",
-    look="Take one question through by hand: case, punctuation, the first word's id, the cut.",
+    look="Take that question through by hand: case, each odd character, the first id, the cut.",
 )
 _EMPTY_ROWS = Fault(
     "empty-rows",
@@ -77,22 +90,36 @@ def _words(text: str) -> list[str]:
 
 
 @functools.cache
-def _questions_by_intent() -> list[list[_Question]]:
-    texts, labels, intents = data.banking77()
-    groups: list[list[_Question]] = [[] for _ in intents]
-    for text, label in zip(texts, labels.tolist(), strict=True):
-        if text.isascii() and text.isprintable():
-            groups[label].append(_Question(text, label))
-    return [group for group in groups if len(group) >= 110]
+def _bank_questions() -> list[_Question]:
+    """Grouped by intent."""
+    texts, labels, _ = data.banking77()
+    pairs = zip(texts, labels.tolist(), strict=True)
+    return [_Question(text, label) for text, label in pairs if text.isascii() and _words(text)]
+
+
+def _sample(rng: Rng, files: int, per_file: int) -> list[_Question]:
+    """Neighbouring stretches of the bank's questions, each taken as one intent."""
+    questions = _bank_questions()
+    start = rng.integers(len(questions) - files * per_file)
+    labels = [0, *(1 + rng.choice(76, files - 1, replace=False)).tolist()]
+    chosen = questions[start : start + files * per_file]
+    return [_Question(each.text, labels[n // per_file]) for n, each in enumerate(chosen)]
+
+
+def _awkward(common: list[str], max_length: int) -> list[str]:
+    """Every kind of character and gap; lengths around the cut; and no known word at all."""
+    lengths = max_length - 1, max_length, max_length + 1
+    long = [" - ".join(common[n : n + length]) for n, length in enumerate(lengths)]
+    return [*_AWKWARD, *long, "Xyzzy plugh"]
 
 
 def _write_files(folder: Path, questions: list[_Question]) -> list[str]:
     """One for each intent, with a header, and a row that has no words."""
     paths: list[Path] = []
-    for label in dict.fromkeys(question.label for question in questions):
+    for number, label in enumerate(dict.fromkeys(question.label for question in questions)):
         rows = [(question.text, label) for question in questions if question.label == label]
-        rows.insert(len(rows) // 2, ("???", label))
-        paths.append(folder / f"part-{len(paths)}.csv")
+        rows.insert(len(rows) // 2, (_WORDLESS[number % len(_WORDLESS)], label))
+        paths.append(folder / f"part-{number}.csv")
         with paths[-1].open("w", newline="", encoding="ascii") as file:
             csv.writer(file, lineterminator="\n").writerows([("text", "label"), *rows])
     return list(map(str, paths))
@@ -105,7 +132,7 @@ def _as_batch(element: Any) -> tuple[np.ndarray, np.ndarray]:
     if (
         ids.ndim != 2
         or labels.shape != ids.shape[:1]
-        or {ids.dtype.kind, labels.dtype.kind} != {"i"}
+        or not {ids.dtype.kind, labels.dtype.kind} <= {"i", "u"}
     ):
         raise reading.Unusable(
             "A batch should be integer ids of shape (rows, length) and integer labels of shape "
@@ -114,22 +141,30 @@ def _as_batch(element: Any) -> tuple[np.ndarray, np.ndarray]:
     return ids, labels
 
 
-def _files(answer: Answer, rng: Rng) -> Iterator[_Seen]:
-    groups = _questions_by_intent()
-    for intents in (7, 9):
-        max_length, batch_size = int(rng.integers(24, 31)), int(rng.integers(12, 20))
-        chosen = rng.choice(len(groups), intents, replace=False)
-        pool = [question for index in chosen for question in groups[index][:110]]
-        counts = Counter(word for question in pool for word in _words(question.text))
-        vocabulary = [word for word, _ in counts.most_common(int(rng.integers(250, 350)))]
-        ids = {word: index + 2 for index, word in enumerate(vocabulary)}
-        # Rows are told apart by their ids, so of two questions that encode alike one is left out.
-        questions = {tuple(ids.get(w, 1) for w in _words(q.text)[:max_length]): q for q in pool}
-        with scratch_folder() as folder:
-            paths = _write_files(folder, list(questions.values()))
-            dataset = answer(paths, vocabulary, max_length, batch_size)
-            epochs = [reading.read_epoch(dataset, 3 * len(pool)) for _ in range(2)]
-        yield _Seen(questions, batch_size, [list(map(_as_batch, epoch)) for epoch in epochs])
+def _few_then_many(rng: Rng) -> list[tuple[int, ...]]:
+    """The second is too much for a buffer of 1,000."""
+    few, many = rng.integers([[24, 12], [28, 16]], [[28, 16], [31, 20]]).tolist()
+    return [(7, 90, *few), (4, 900, *many)]
+
+
+@for_each(_few_then_many)
+def _files(
+    answer: Answer, rng: Rng, files: int, per_file: int, max_length: int, batch_size: int
+) -> _Seen:
+    pool = _sample(rng, files, per_file)
+    counts = Counter(word for question in pool for word in _words(question.text))
+    common = [word for word, _ in counts.most_common(int(rng.integers(250, 350)))]
+    # A mistake shows only in a word that has an id of its own.
+    vocabulary = list(dict.fromkeys(common + _words(" ".join(_AWKWARD))))
+    pool += [_Question(text, pool[-1].label) for text in _awkward(common, max_length)]
+    ids = {word: index + 2 for index, word in enumerate(vocabulary)}
+    # Rows are told apart by their ids, so of two questions that encode alike one is left out.
+    questions = {tuple(ids.get(w, 1) for w in _words(q.text)[:max_length]): q for q in pool}
+    with scratch_folder() as folder:
+        paths = _write_files(folder, list(questions.values()))
+        dataset = answer(paths, vocabulary, max_length, batch_size)
+        epochs = [reading.read_epoch(dataset, 3 * len(pool)) for _ in range(2)]
+    return _Seen(questions, batch_size, [list(map(_as_batch, epoch)) for epoch in epochs])
 
 
 def _wrong_tokens(seen: _Seen) -> Finding | None:
@@ -140,9 +175,10 @@ def _wrong_tokens(seen: _Seen) -> Finding | None:
             # The nearest question is the one whose ids rise and fall most like the row's.
             steps = set(np.diff(strange[0]))
             due = max(absent, key=lambda ids: len(steps & set(np.diff(ids))) - len(ids) / 10)
+            text = seen.questions[due].text
             return _WRONG_TOKENS.found(
                 f"{len(strange):,} of {len(rows):,} match none. One is `{list(strange[0][:40])}`; "
-                f"`{seen.questions[due].text}` should give `{list(due)}`."
+                f"`{text.replace('`', '')!r}` should give `{list(due)}`."
             )
         if empty := rows.count(()):
             return _EMPTY_ROWS.found(f"{empty:,} of {len(rows):,} had no word in them.")
@@ -178,20 +214,24 @@ def _wrong_sizes(seen: _Seen) -> Finding | None:
     )
 
 
-def _poorly_shuffled(seen: _Seen) -> Finding | None:
-    for epoch in seen.epochs:
-        labels = [batch.tolist() for _, batch in epoch]
-        if finding := ordering.classes_poorly_mixed(labels, tolerance=_MIXING_TOLERANCE):
-            return finding
-    first, second = seen.rows
-    if finding := ordering.same_order(first, second):
-        return finding
-    intact = len(set(map(frozenset, first)) & set(map(frozenset, second)))
-    if intact <= _MAX_INTACT * len(second):
-        return None
-    return ordering.SHUFFLE_AFTER_BATCH.found(
-        f"{intact} of the {len(second)} batches of epoch 2 had come, intact, in epoch 1."
+def _labels(seen: _Seen) -> list[list[list[int]]]:
+    return [[labels.tolist() for _, labels in epoch] for epoch in seen.epochs]
+
+
+def _poorly_mixed(seen: _Seen) -> Finding | None:
+    return first(
+        ordering.classes_poorly_mixed(labels, tolerance=_MIXING_TOLERANCE)
+        for labels in _labels(seen)
     )
+
+
+def _not_dealt_afresh(seen: _Seen) -> Finding | None:
+    before, after = seen.rows
+    if (finding := ordering.same_order(before, after)) or len(seen.questions) < _MANY:
+        return finding
+    intact = set(map(frozenset, before)) == set(map(frozenset, after))
+    fault = ordering.SHUFFLE_AFTER_BATCH if intact else ordering.WEAK_RESHUFFLE
+    return ordering.batches_keep_members(before, after, fault, at_least=_MAX_REUNITED)
 
 
 def _too_much_padding(seen: _Seen) -> Finding | None:
@@ -200,6 +240,46 @@ def _too_much_padding(seen: _Seen) -> Finding | None:
         return None
     return work.PADDING_WASTE.found(
         f"{share:.0%} of the ids were 0; the limit is {_MAX_PADDING:.0%}."
+    )
+
+
+def _times_delivered(seen: _Seen) -> Bars:
+    counts = [Counter(row for batch in epoch for row in batch) for epoch in seen.rows]
+    times = np.array([[epoch[tokens] for tokens in seen.questions] for epoch in counts])
+    worst = int(np.argmax((times != 1).sum(1)))
+    return views.times_seen(f"How often each question came in epoch {worst + 1}.", times[worst])
+
+
+def _sizes(seen: _Seen) -> Points:
+    sizes = [len(labels) for _, labels in seen.epochs[0]]
+    places = np.arange(1, len(sizes) + 1)
+    series = {"batch_size": (places, [seen.batch_size] * len(sizes)), "yours": (places, sizes)}
+    return Points("The size of each batch of epoch 1.", series, "batch", "rows")
+
+
+def _intents(seen: _Seen) -> ClassGrid:
+    colours = {label: n for n, label in enumerate({q.label for q in seen.questions.values()})}
+    panels = {
+        f"epoch {number}": [
+            [colours.get(label, len(colours)) for label in batch]
+            for batch in epoch[:: 1 + len(epoch) // 60]
+        ]
+        for number, epoch in enumerate(_labels(seen), 1)
+    }
+    return ClassGrid("Batches from all through each epoch. Each colour is an intent.", panels)
+
+
+def _reunited(seen: _Seen) -> Points:
+    before, after = (
+        {row: number for number, batch in enumerate(epoch, 1) for row in batch}
+        for epoch in seen.rows
+    )
+    rows = [row for row in after if row in before]
+    return Points(
+        "A dot for each question. Fresh batches fill the square; batch mates share one dot.",
+        {"questions": ([before[row] for row in rows], [after[row] for row in rows])},
+        "batch in epoch 1",
+        "batch in epoch 2",
     )
 
 
@@ -224,20 +304,26 @@ TEXT_FROM_SCRATCH = Exercise(
     starter=question_batches,
     workload=_files,
     correctness=[
-        Criterion("Each row is the ids of one question", _wrong_tokens),
-        Criterion("Every question comes once an epoch", _not_each_once),
-        Criterion("Questions keep their labels", _mislabelled),
-        Criterion("Batches are never too large, and half full on average", _wrong_sizes),
-        Criterion("The intents are well mixed, and dealt afresh each epoch", _poorly_shuffled),
+        Criterion("Each row is the ids of one question", _wrong_tokens, picture=views.nothing),
+        Criterion("Every question comes once an epoch", _not_each_once, picture=_times_delivered),
+        Criterion("Questions keep their labels", _mislabelled, picture=views.nothing),
+        Criterion(
+            "Batches are never too large, and half full on average", _wrong_sizes, picture=_sizes
+        ),
+        Criterion("The intents are well mixed", _poorly_mixed, picture=_intents),
+        Criterion("Batches are dealt afresh in each epoch", _not_dealt_afresh, picture=_reunited),
     ],
     efficiency=[Criterion("No more than 30% of the ids are padding", _too_much_padding, points=2)],
     picture=_widths,
     points=4,
+    peek=True,
     hints=[
         "Build it one stage at a time, and print an element after each: rows, cleaned words, ids, "
-        "shuffled ids, batches. Every file has its own header, and a question can hold a comma.",
-        "`CsvDataset` deals with headers and quotes. `TextVectorization(vocabulary=vocabulary)` "
-        "cleans and numbers words exactly as asked, or use `tf.strings` and a lookup table.",
+        "shuffled ids, batches. Every file has its own header, and a question can hold a comma "
+        "or a line break.",
+        "`CsvDataset` deals with headers and quotes. Clean with `tf.strings`, and list the "
+        "characters to keep: `\\w` and `\\s` match more than letters, digits and spaces. Number "
+        "the words with a lookup table, or `TextVectorization(vocabulary=..., standardize=None)`.",
         "Encode, cut with `ids[:max_length]`, filter on `tf.size(ids) > 0` and shuffle everything. "
         "Then `bucket_by_sequence_length`, with boundaries a few words apart.",
     ],
