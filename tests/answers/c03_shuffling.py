@@ -156,7 +156,7 @@ def buffer_of_images(paths, load, num_examples, batch_size):
 
 @wrong("tiny_buffer", "small-shuffle-buffer")
 def small_buffer_moved(paths, load, num_examples, batch_size):
-    return paths.shuffle(100).map(load).batch(batch_size)
+    return paths.shuffle(batch_size).map(load).batch(batch_size)
 
 
 @wrong("tiny_buffer", "small-shuffle-buffer")
