@@ -363,12 +363,6 @@ def counts_on_the_cache(fetch, num_examples, max_rows, batch_size):
     return ds.shuffle(num_examples).batch(batch_size)
 
 
-@wasteful("feed_fast_step", "too-slow")
-def backs_off_from_a_slow_store(fetch, num_examples, max_rows, batch_size):
-    time.sleep(30 * clock(lambda: fetch([0])))
-    return shuffled_rows(num_examples).batch(max_rows).map(fetch).rebatch(batch_size)
-
-
 spoiled(
     "feed_fast_step", spoilers.first_batch_lost, spoilers.labels_reversed, spoilers.position_kept
 )

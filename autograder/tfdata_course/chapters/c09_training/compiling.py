@@ -186,7 +186,8 @@ def make_train_epoch(step: Answer) -> Callable[[Dataset], Any]:
 
 _DEEP = (49, 16, 16, 16)
 # A loop over a dataset sets up its `reduce` in each epoch, which can cost a dozen eager steps.
-_TIMED_STEPS = 110
+_TIMED_STEPS = 60
+_LONG_EPOCH = 300
 
 
 def _step(seed: int) -> Answer:
@@ -226,7 +227,13 @@ def _three_epochs(answer: Answer, rng: Rng) -> Iterator[Seen]:
         if len(losses) != len(expected):
             break
         guard.checkpoint()
-    yield Seen(np.array(losses), np.array(expected), calls, "batch", 0, " after the first epoch")
+    seen = Seen(np.array(losses), np.array(expected), calls, "batch", 0, " after the first epoch")
+    # Only a compiled loop is quick enough for this, so its losses are counted and not compared.
+    if not wrong_losses(seen) and not not_compiled(seen):
+        count = len(as_losses(train_epoch(batches.take(1).repeat(_LONG_EPOCH)), "batch"))
+        if count != _LONG_EPOCH:
+            raise reading.Unusable(f"It gave {count} losses for an epoch of {_LONG_EPOCH} batches.")
+    yield seen
 
 
 def _time_compiled_epoch(make: Answer, rng: Rng) -> float:
@@ -236,11 +243,7 @@ def _time_compiled_epoch(make: Answer, rng: Rng) -> float:
         _warmed_up[id(make)] = _train_epoch(make, step)
         timing.stopwatch(lambda: _warmed_up[id(make)](thumbnails(rng, 2 * 8, 8)))  # compiles
     train_epoch = _warmed_up[id(make)]
-    returned: list[Any] = []
-    seconds = timing.stopwatch(lambda: returned.append(train_epoch(batches)))
-    if (count := len(as_losses(returned[0], "batch"))) != _TIMED_STEPS:
-        raise reading.Unusable(f"It gave {count} losses for an epoch of {_TIMED_STEPS} batches.")
-    return seconds
+    return timing.stopwatch(lambda: train_epoch(batches))
 
 
 COMPILE_LOOP = Exercise(

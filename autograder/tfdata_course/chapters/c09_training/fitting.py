@@ -127,7 +127,7 @@ def _runs_out_later(fit: Run) -> Finding | None:
 
 
 def _short_batch_early(fit: Run) -> Finding | None:
-    if criteria.FULL_BATCHES.rule(fit):
+    if _uneven_epochs(fit) or criteria.FULL_BATCHES.rule(fit):
         return None
     for number, epoch in enumerate(fit.epochs, 1):
         if min(epoch.sizes[:-1], default=fit.batch_size) < fit.batch_size:

@@ -114,7 +114,8 @@ def _run_job(answer: Answer, examples: Examples, size: int, every: int, folder: 
     count = len(examples)
     # Either side of a save, soon after a restart, between later saves, and on the last batch.
     kills = sorted({every - 1, every, every + 1, 2 * every + 1, (count - 1) // size})
-    lost, reached = [], None
+    lost: list[int] = []
+    reached = None
     for kill_at, patience in [*((step, every) for step in kills), (count, count)]:
         guard.checkpoint()
         attempt = _Attempt(examples, folder, kill_at, patience)

@@ -149,6 +149,7 @@ FEED_FAST_STEP = Exercise(
             f"The first epoch is at least {_SPEEDUP}× as fast as the starter's",
             _epoch,
             _SPEEDUP,
+            _small_requests,
             points=3,
         ),
     ],
