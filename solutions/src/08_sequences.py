@@ -7,6 +7,7 @@
 # The checks use customers' questions from BANKING77 and Seattle's hourly temperatures, in amounts and
 # with settings that change every time. Each draws what your pipeline did, so look at the picture as
 # well as the verdict. `course.hint("<id>")` gives hints one at a time.
+# All but the last also peek at one element of each dataset, and expect full epochs afterwards.
 
 # %%
 import tfdata_course as course
@@ -113,9 +114,9 @@ def split_windows(series, windows, cut, history, horizon, batch_size):
 # commonest class is about seven times the size of the rarest. This pipeline samples the classes with
 # equal weights, and yet its output is exactly as uneven as its input.
 #
-# Return an **endless** stream of full batches of `(text, label)`. Every class must have an equal share,
-# give or take chance, and the classes must be mixed within each batch. Do not get there by throwing data
-# away for good: the examples of the common classes must all have their chance.
+# Return an **endless** stream of full batches of `batch_size` pairs of `(text, label)`. Every class must
+# have an equal share, give or take chance, and the classes must be mixed within each batch. Do not get
+# there by throwing data away for good: every example must have its chance.
 
 
 # %% exercise="balance_classes"

@@ -67,6 +67,12 @@ def buffer_of_a_thousand(examples, decode, num_examples, batch_size):
     return examples.map(decode).cache().shuffle(1000).batch(batch_size)
 
 
+@wrong("cache_after_shuffle", "partial-shuffle")
+def full_shuffle_only_above_the_cache(examples, decode, num_examples, batch_size):
+    ds = examples.shuffle(num_examples).map(decode).cache()
+    return ds.shuffle(num_examples * 3 // 4).batch(batch_size)
+
+
 @wrong("cache_after_shuffle", "wrong-steps")
 def never_decoded(examples, decode, num_examples, batch_size):
     return examples.cache().shuffle(num_examples).batch(batch_size)

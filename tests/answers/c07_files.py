@@ -86,15 +86,15 @@ def buffer_of_a_hundred(folder, class_names, load, batch_size):
 
 
 @wrong("list_files_labels", "partial-shuffle")
-def buffer_of_four_hundred(folder, class_names, load, batch_size):
-    return _loaded(_listing(folder, class_names), 400, load, batch_size)
+def buffer_of_most_files(folder, class_names, load, batch_size):
+    return _loaded(_listing(folder, class_names), 370, load, batch_size)
 
 
 @wrong("list_files_labels", "partial-shuffle")
 def listed_class_by_class(folder, class_names, load, batch_size):
     files = [str(file) for name in class_names for file in Path(folder, name).glob("*.jpg")]
     labels = [class_names.index(Path(file).parent.name) for file in files]
-    return _loaded((files, labels), 400, load, batch_size)
+    return _loaded((files, labels), 370, load, batch_size)
 
 
 _SPOILERS = (

@@ -1,7 +1,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.answers import right, wasteful, wrong
+from tests.answers import right, spoiled, spoilers, wasteful, wrong
 
 Dataset = tf.data.Dataset
 
@@ -65,6 +65,15 @@ def left_ragged(examples, max_length, pad_id, batch_size):
     return _cut(examples, max_length).ragged_batch(batch_size)
 
 
+_SPOILERS = (spoilers.first_batch_lost, spoilers.labels_reversed, spoilers.position_kept)
+spoiled("pad_text", *_SPOILERS, spoilers.batches_reversed)
+
+
+@wrong("pad_text", "wrong-batch-size")
+def batches_twice_the_size(examples, max_length, pad_id, batch_size):
+    return a_value_for_each_part(examples, max_length, pad_id, 2 * batch_size)
+
+
 def _length(ids, _):
     return tf.size(ids)
 
@@ -106,6 +115,12 @@ def sorted_within_large_pools(examples, lengths, batch_size):
     return pools.flat_map(split_up).map(trim).shuffle(50)
 
 
+@right("padding_waste")
+def quantiles_with_both_ends(examples, lengths, batch_size):
+    boundaries = sorted({int(length) for length in np.quantile(lengths, np.linspace(0, 1, 15))})
+    return _bucketed(examples.shuffle(len(lengths)), boundaries, batch_size)
+
+
 @wasteful("padding_waste", "padding-waste")
 def boundaries_for_words_only(examples, lengths, batch_size):
     return _bucketed(examples.shuffle(len(lengths)), [6, 8, 10, 13, 17, 24], batch_size)
@@ -143,6 +158,20 @@ def cut_to_the_median(examples, lengths, batch_size):
 def short_batches_dropped(examples, lengths, batch_size):
     ds = examples.shuffle(len(lengths))
     return _bucketed(ds, _quantiles(lengths), batch_size, drop_remainder=True)
+
+
+@wrong("padding_waste", "uneven-batches")
+def one_too_many_in_a_batch(examples, lengths, batch_size):
+    return quantile_buckets(examples, lengths, batch_size + 1)
+
+
+@wrong("padding_waste", "wrong-tokens")
+def padded_with_minus_one(examples, lengths, batch_size):
+    ds = examples.shuffle(len(lengths))
+    return _bucketed(ds, _quantiles(lengths), batch_size, padding_values=-1)
+
+
+spoiled("padding_waste", spoilers.labels_reversed, spoilers.position_kept)
 
 
 def _whole_windows(series, size, **options):
@@ -200,6 +229,20 @@ def batch_sliced_on_the_wrong_axis(series, history, horizon, shift, batch_size):
     return ds.map(lambda rows: (rows[:history], rows[history:]))
 
 
+@wrong("forecast_windows", "wrong-windows")
+def window_that_just_fits_lost(series, history, horizon, shift, batch_size):
+    ds = _whole_windows(series, history + horizon + 1, shift=shift)
+    return ds.map(lambda w: (w[:history], w[history:-1])).batch(batch_size)
+
+
+@wrong("forecast_windows", "order-changed")
+def windows_shuffled(series, history, horizon, shift, batch_size):
+    return two_streams_zipped(series, history, horizon, shift, 1).shuffle(100).rebatch(batch_size)
+
+
+spoiled("forecast_windows", spoilers.batches_of_two, spoilers.position_kept)
+
+
 def _batched(training, validation, batch_size):
     return training.shuffle(10_000).batch(batch_size), validation.batch(batch_size)
 
@@ -253,6 +296,30 @@ def hours_shuffled(series, windows, cut, history, horizon, batch_size):
 def training_in_order(series, windows, cut, history, horizon, batch_size):
     training, validation = windows(series.take(cut)), windows(series.skip(cut - history))
     return training.batch(batch_size), validation.batch(batch_size)
+
+
+def _sides(series, windows, cut, history):
+    return windows(series.take(cut)), windows(series.skip(cut - history))
+
+
+@wrong("leaky_windows", "partial-shuffle")
+def buffer_of_a_thousand(series, windows, cut, history, horizon, batch_size):
+    training, validation = _sides(series, windows, cut, history)
+    return training.shuffle(1000).batch(batch_size), validation.batch(batch_size)
+
+
+@wrong("leaky_windows", "order-changed")
+def validation_shuffled_too(series, windows, cut, history, horizon, batch_size):
+    training, validation = _sides(series, windows, cut, history)
+    return _batched(training, validation.shuffle(cut), batch_size)
+
+
+@wrong("leaky_windows", "wrong-windows")
+def last_training_window_lost(series, windows, cut, history, horizon, batch_size):
+    return _batched(windows(series.take(cut - 1)), windows(series.skip(cut - history)), batch_size)
+
+
+spoiled("leaky_windows", spoilers.batches_of_two, spoilers.position_kept)
 
 
 def _only(examples, wanted):
@@ -309,6 +376,20 @@ def weighted_draws_with_replacement(examples, num_classes, batch_size):
     return Dataset.counter().map(draw)
 
 
+@right("balance_classes")
+def restarted_with_new_draws(examples, num_classes, batch_size):
+    ds = Dataset.sample_from_datasets(
+        _classes(examples, num_classes), stop_on_empty_dataset=True, rerandomize_each_iteration=True
+    )
+    return ds.repeat().batch(batch_size)
+
+
+@wrong("balance_classes", "draws-replay")
+def restarted_with_the_same_draws(examples, num_classes, batch_size):
+    ds = Dataset.sample_from_datasets(_classes(examples, num_classes), stop_on_empty_dataset=True)
+    return ds.repeat().batch(batch_size)
+
+
 @wrong("balance_classes", "sampler-runs-dry")
 def equal_weights_spelled_out(examples, num_classes, batch_size):
     weights = [1 / num_classes] * num_classes
@@ -350,3 +431,40 @@ def whole_batches_take_turns(examples, num_classes, batch_size):
 @wrong("balance_classes", "unbalanced-classes")
 def only_shuffled(examples, num_classes, batch_size):
     return examples.shuffle(1000).repeat().batch(batch_size)
+
+
+def _sampled(examples, num_classes, weights=None):
+    classes = [part.repeat() for part in _classes(examples, num_classes)]
+    return Dataset.sample_from_datasets(classes, weights)
+
+
+@wrong("balance_classes", "unbalanced-classes")
+def first_class_favoured(examples, num_classes, batch_size):
+    return _sampled(examples, num_classes, [1.5] + [1.0] * (num_classes - 1)).batch(batch_size)
+
+
+@wrong("balance_classes", "examples-unused")
+def first_example_skipped(examples, num_classes, batch_size):
+    return _sampled(examples.skip(1), num_classes).batch(batch_size)
+
+
+@wrong("balance_classes", "short-batches")
+def batched_before_repeating(examples, num_classes, batch_size):
+    return _sampled(examples, num_classes).take(20 * batch_size + 1).batch(batch_size).repeat()
+
+
+@wrong("balance_classes", "stream-ends")
+def a_hundred_turns_for_each_example(examples, num_classes, batch_size):
+    classes = [part.repeat(100) for part in _classes(examples, num_classes)]
+    turns = Dataset.range(num_classes).repeat()
+    return Dataset.choose_from_datasets(classes, turns).batch(batch_size)
+
+
+@wrong("balance_classes", "stream-ends")
+def a_hundred_passes_interleaved(examples, num_classes, batch_size):
+    labels = Dataset.range(num_classes)
+    ds = labels.interleave(lambda label: _only(examples, label).repeat(100), num_classes)
+    return ds.batch(batch_size)
+
+
+spoiled("balance_classes", spoilers.labels_reversed)

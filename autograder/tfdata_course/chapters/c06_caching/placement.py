@@ -1,6 +1,7 @@
 """Exercises on where a cache belongs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import tensorflow as tf
@@ -10,7 +11,7 @@ from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, delivery, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Bars, Images
-from tfdata_course.grading.tracking import Examples, Run
+from tfdata_course.grading.tracking import Examples, Origin, Run
 from tfdata_course.grading.workloads import IMAGE, PIXELS, Dataset, awkward_sizes, for_each
 from tfdata_course.measure import layout, reading
 
@@ -50,12 +51,27 @@ def _sorted_and_encoded(answer: Answer, rng: Rng, count: int, batch_size: int) -
     return examples.follow(dataset, batch_size, epochs=3)
 
 
+def _as_given_and_as_cached(run: Run) -> Iterator[Run]:
+    """A shuffle above the cache hides a partial one below it, except against the cache's order."""
+    yield run
+    later = run.epochs[1:]
+    if all(not e.calls["decode"] and all(was.calls for was in e.origins) for e in later):
+        epochs = [replace(e, origins=[Origin(was.calls[0]) for was in e.origins]) for e in later]
+        yield replace(run, epochs=epochs)
+
+
 CACHE_AFTER_SHUFFLE = Exercise(
     id="cache_after_shuffle",
     title="A shuffle that happens once",
     starter=cached_batches,
     workload=_sorted_and_encoded,
-    correctness=(*criteria.DELIVERS_SHUFFLED, criteria.applies("decode")),
+    correctness=(
+        *criteria.DELIVERS_BATCHES,
+        criteria.NEW_BATCH_MATES,
+        criteria.WELL_MIXED,
+        criteria.FULLY_SHUFFLED.on(_as_given_and_as_cached),
+        criteria.applies("decode"),
+    ),
     efficiency=[_DECODES_ONCE],
     picture=views.batch_makeup,
     peek=True,

@@ -82,9 +82,9 @@ def _tables(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
         with path.open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([header, *rows])
         run = examples.follow(answer(str(path), fill, batch_size), batch_size, rows=rows)
-    for row in map(np.asarray, run.epochs[0].features[:1]):
-        if row.dtype != np.float32 or row.shape != (4,):
-            seen = f"{row.dtype.name} with shape {row.shape}"
+    for measures in map(np.asarray, run.epochs[0].features[:1]):
+        if measures.dtype != np.float32 or measures.shape != (4,):
+            seen = f"{measures.dtype.name} with shape {measures.shape}"
             raise reading.Unusable(f"A penguin should be four float32 values, not {seen}.")
     return run
 

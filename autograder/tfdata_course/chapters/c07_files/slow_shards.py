@@ -138,7 +138,7 @@ PARALLEL_INTERLEAVE = Exercise(
         "`interleave` has two separate settings: how many shards are open, and how many are being "
         "read at the same moment. By default the first follows the core count and the second is 1.",
         "Replace `flat_map` with `interleave`, and set both `cycle_length` and "
-        "`num_parallel_calls` to 8 or more.",
+        "`num_parallel_calls` to one number, 8 or more.",
     ],
     explanation="No request is any quicker, but many now wait at the same time. Waiting needs no "
     "core, so the right number of readers depends on the storage and not on your machine.",

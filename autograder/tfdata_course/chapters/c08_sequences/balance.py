@@ -1,29 +1,35 @@
 """An endless stream in which rare classes come as often as common ones."""
 
+import itertools
 import math
-from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
-from scipy.special import bdtr, bdtrc
 
 from tfdata_course.chapters.c08_sequences.questions import banking77
 from tfdata_course.diagnosis import ordering
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, delivery, streams
+from tfdata_course.grading import chance, criteria, delivery, streams, views
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
-from tfdata_course.grading.pictures import ClassGrid
+from tfdata_course.grading.pictures import Bars, ClassGrid
 from tfdata_course.grading.tracking import STRANGER, Examples, Run
-from tfdata_course.grading.workloads import Dataset
+from tfdata_course.grading.workloads import Dataset, for_each
 from tfdata_course.measure import layout, reading
 from tfdata_course.measure.stages import Stage
 
-_CLASS_SIZES = ((60, 20, 8), (50, 30, 14, 7))
-_DRAWS_PER_CLASS = 220
-_TAIL = 1e-9  # for each side of each class
-# Even drawing with replacement covers over 95% of the largest class, give or take 3%.
-_MIN_COVERAGE = 2 / 3
+# Class sizes, and the draws to read for each class. 3,600 draws tell a share of 0.4 from a third.
+_CASES = (((70, 40, 20, 10), 200), ((140, 55, 20), 1200))
+# Even drawing with replacement misses an example in this many passes less than once in 10**10.
+_PASSES = 30
+_LIKENESS_ALLOWED = 0.1  # as if one batch in ten were of a single class
+_BATCHES_SHOWN = 40
 
+_DRAWS_REPLAY = Fault(
+    "draws-replay",
+    "The sampler makes the same few draws again and again.",
+    why="A short run of draws is never quite level, and repeating it keeps that error for good.",
+    look="What does your `repeat` start again: each class, or the sampler and its random numbers?",
+)
 _UNBALANCED = Fault(
     "unbalanced-classes",
     "The classes do not come equally often.",
@@ -38,7 +44,7 @@ _CLASSES_IN_RUNS = Fault(
 )
 _EXAMPLES_UNUSED = Fault(
     "examples-unused",
-    "Much of a class is never used.",
+    "Some examples are never used.",
     why="The stream is balanced by throwing data away, and the model repeats what is left.",
     look="Does anything cut a class down to size before it is repeated?",
 )
@@ -68,13 +74,27 @@ def _num_classes(run: Run) -> int:
     return int(run.examples.labels.max()) + 1
 
 
-def _streams(answer: Answer, rng: Rng) -> Iterator[Run]:
-    for sizes in _CLASS_SIZES:
-        examples = _uneven_intents(rng, rng.permutation(sizes))
-        batch_size = int(rng.integers(17, 28))
-        dataset = answer(examples.dataset, len(sizes), batch_size)
-        batches = _DRAWS_PER_CLASS * len(sizes) // batch_size + 1
-        yield streams.follow(examples, dataset, batch_size, batches)
+def _never_drawn(run: Run, dataset: Dataset) -> list[int]:
+    """The examples that do not come, even when the stream is read for much longer."""
+    examples, drawn = run.examples, set(run.epochs[0].ids)
+    unseen = set(range(len(examples))) - drawn
+    if unseen and STRANGER not in drawn:
+        draws = _PASSES * np.bincount(examples.labels).max() * _num_classes(run)
+        for texts, _ in itertools.islice(reading.elements(dataset), draws // run.batch_size):
+            unseen -= {examples.origin(text).example for text in texts.numpy()}
+            if not unseen:
+                break
+    return sorted(unseen)
+
+
+@for_each(lambda rng: _CASES)
+def _streams(answer: Answer, rng: Rng, sizes: tuple[int, ...], draws_each: int) -> Run:
+    examples = _uneven_intents(rng, rng.permutation(sizes))
+    batch_size = int(rng.integers(17, 28))
+    dataset = answer(examples.dataset, len(sizes), batch_size)
+    run = streams.follow(examples, dataset, batch_size, draws_each * len(sizes) // batch_size + 1)
+    run.facts.never_drawn = _never_drawn(run, dataset)
+    return run
 
 
 def _altered(run: Run) -> Finding | None:
@@ -84,13 +104,39 @@ def _altered(run: Run) -> Finding | None:
 
 
 def _supply(stage: Stage, limit: int) -> float | None:
-    """How many elements a sampler's input has, if that can be told without reading all of it."""
-    while stage.length is None and stage.name in layout.ONE_FOR_ONE:
-        stage = stage.inputs[0]
-    if stage.length is None and stage.name == "repeat":
-        one_pass = reading.read_first(stage.inputs[0].dataset, limit)
-        return stage.arguments["count"] * len(one_pass) if len(one_pass) < limit else None
-    return stage.length
+    """How many elements it gives, if that can be told by reading fewer than `limit`."""
+    if stage.length is not None:
+        return stage.length
+    if stage.name in layout.ONE_FOR_ONE:
+        return _supply(stage.inputs[0], limit)
+    if stage.name == "repeat":
+        one_pass = _supply(stage.inputs[0], limit)
+        return one_pass and stage.arguments["count"] * one_pass
+    count = len(reading.read_first(stage.dataset, limit))
+    return count if count < limit else None
+
+
+def _shares(run: Run) -> str:
+    labels, classes = run.epochs[0].labels, _num_classes(run)
+    shares = ", ".join(f"{np.mean(labels == label):.0%}" for label in range(classes))
+    return f"Over {len(labels):,} examples, the {classes} classes had shares of {shares}."
+
+
+def _draws_replay(run: Run) -> Finding | None:
+    """Its shares can be nearly level by luck, so this looks at the sampler's own draws."""
+    for mixer in run.pipeline.find("directed_interleave"):
+        selector, *inputs = mixer.inputs
+        restarted = layout.named(layout.downstream(mixer, run.pipeline), "repeat")
+        if not (mixer.arguments["stop_on_empty_dataset"] and restarted and selector.find("random")):
+            continue
+        supply = min(_supply(part, 5 * len(run.examples)) or math.inf for part in inputs)
+        choices = reading.read_first(selector.dataset.take(64).repeat(2), 128)
+        if supply < len(run.examples) and choices[:64] == choices[64:]:
+            return _DRAWS_REPLAY.found(
+                "Each time `repeat` restarts it, it picks the classes in the same order, and "
+                f"stops at the same place. {_shares(run)}"
+            )
+    return None
 
 
 def _runs_dry_later(run: Run) -> Finding | None:
@@ -102,7 +148,7 @@ def _runs_dry_later(run: Run) -> Finding | None:
             continue
         supplies = [_supply(part, 5 * len(run.examples)) for part in inputs]
         known = [supply for supply in supplies if supply is not None]
-        if len(known) == _num_classes(run) and min(known) < max(known) / 2:
+        if len(known) == _num_classes(run) and min(known) < 0.8 * max(known):
             return ordering.SAMPLER_RUNS_DRY.found(
                 f"The stream starts out balanced, but one input ends after {min(known):,} examples."
             )
@@ -110,45 +156,45 @@ def _runs_dry_later(run: Run) -> Finding | None:
 
 
 def _unbalanced(run: Run) -> Finding | None:
+    if cause := streams.NEVER_ENDS.rule(run) or _altered(run) or _draws_replay(run):
+        return cause
     labels, classes = run.epochs[0].labels, _num_classes(run)
-    counts = np.array([np.count_nonzero(labels == label) for label in range(classes)])
-    chances = np.minimum(
-        bdtr(counts, len(labels), 1 / classes), bdtrc(counts - 1, len(labels), 1 / classes)
-    )
-    if not len(labels) or chances.min() > _TAIL:
+    if not any(chance.wrong_share(labels == label, 1 / classes) for label in range(classes)):
         return _runs_dry_later(run)
-    shares = ", ".join(f"{count / len(labels):.0%}" for count in counts)
-    evidence = f"Over {len(labels):,} examples, the {classes} classes had shares of {shares}."
-    mixers = run.pipeline.find("directed_interleave")
-    if any(part.length != math.inf for mixer in mixers for part in mixer.inputs[1:]):
-        return ordering.SAMPLER_RUNS_DRY.found(evidence)
-    return _UNBALANCED.found(evidence)
+    runs_dry = any(
+        part.length != math.inf and not mixer.arguments["stop_on_empty_dataset"]
+        for mixer in run.pipeline.find("directed_interleave")
+        for part in mixer.inputs[1:]
+    )
+    return (ordering.SAMPLER_RUNS_DRY if runs_dry else _UNBALANCED).found(_shares(run))
 
 
 def _in_runs(run: Run) -> Finding | None:
-    return _unbalanced(run) or ordering.classes_poorly_mixed(
-        run.epochs[0].batch_labels, _CLASSES_IN_RUNS
-    )
+    labels = run.epochs[0].batch_labels
+    return ordering.classes_poorly_mixed(labels, _CLASSES_IN_RUNS, _LIKENESS_ALLOWED)
 
 
 def _unused(run: Run) -> Finding | None:
-    if earlier := streams.NEVER_ENDS.rule(run) or _altered(run) or _unbalanced(run):
-        return earlier
-    used = np.isin(np.arange(len(run.examples)), run.epochs[0].ids)
-    # Only in a large class is a low share sure not to be chance.
-    members = run.examples.labels == np.bincount(run.examples.labels).argmax()
-    if used[members].mean() >= _MIN_COVERAGE:
+    if not run.facts.never_drawn:
         return None
     return _EXAMPLES_UNUSED.found(
-        f"The largest class has {members.sum()} examples, and only {used[members].sum()} of them "
-        f"appeared among the stream's first {len(run.epochs[0].ids):,}."
+        f"{len(run.facts.never_drawn)} of the {len(run.examples)} examples never came, in enough "
+        f"batches to go through every class {_PASSES} times."
     )
 
 
+def _unused_by_class(run: Run) -> Bars:
+    labels = run.examples.labels
+    unused = np.bincount(labels[run.facts.never_drawn], minlength=_num_classes(run)).tolist()
+    counts = {f"class {n}, of {size}": unused[n] for n, size in enumerate(np.bincount(labels))}
+    return Bars("The examples of each class that never came.", counts, "examples")
+
+
 def _stream_makeup(run: Run) -> ClassGrid:
+    batches = run.epochs[0].batch_labels[:_BATCHES_SHOWN]
     return ClassGrid(
         "The start of your stream. Each column is a batch, and each colour a class.",
-        {"your stream": [sorted(labels) for labels in run.epochs[0].batch_labels]},
+        {"your stream": [sorted(labels) for labels in batches]},
     )
 
 
@@ -160,12 +206,15 @@ BALANCE_CLASSES = Exercise(
     correctness=[
         streams.NEVER_ENDS,
         streams.EVERY_BATCH_FULL,
-        Criterion(criteria.LABELS_MATCH.name, _altered),
+        Criterion(criteria.LABELS_MATCH.name, _altered, picture=views.wrong_labels),
         Criterion("Every class has an equal share", _unbalanced),
-        Criterion("The classes are mixed within batches", _in_runs),
-        Criterion("The common classes are not cut down", _unused),
+        Criterion("The classes are mixed within batches", _in_runs).after(_unbalanced),
+        Criterion("Every example has its chance", _unused, picture=_unused_by_class).after(
+            _unbalanced
+        ),
     ],
     picture=_stream_makeup,
+    # No peek: an endless stream has no whole pass to depend on.
     points=3,
     hints=[
         "Look at the picture: the stream is balanced for a moment, again and again. What happens "

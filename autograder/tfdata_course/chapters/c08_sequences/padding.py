@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,9 +10,9 @@ from tfdata_course.chapters.c08_sequences import questions
 from tfdata_course.chapters.c08_sequences.questions import Questions, without_padding
 from tfdata_course.diagnosis import ordering, work
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, delivery
+from tfdata_course.grading import criteria, views
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
-from tfdata_course.grading.pictures import ClassGrid
+from tfdata_course.grading.pictures import Bars, ClassGrid
 from tfdata_course.grading.tracking import STRANGER, Run
 from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
 
@@ -29,7 +30,7 @@ _WRONG_TOKENS = Fault(
     "wrong-tokens",
     "A row is not the start of its question.",
     why="The model would read something other than what the customer wrote.",
-    look="Which tokens does your pipeline cut off, and on which side does it pad?",
+    look="Which tokens does your pipeline cut off? On which side does it pad, and with what?",
 )
 _QUESTIONS_CUT = Fault(
     "questions-cut",
@@ -64,10 +65,19 @@ def padded_batches(examples: Dataset, max_length: int, pad_id: int, batch_size: 
     raise NotImplementedError
 
 
-@for_each(awkward_sizes(150, 600))
-def _word_batches(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
-    max_length, pad_id = int(rng.integers(24, 31)), int(rng.integers(10_000, 20_000))
-    drawn = Questions.draw(rng, questions.word_ids(), count, max_length=max_length)
+def _sizes_and_limits(rng: Rng) -> list[tuple[int, ...]]:
+    """`(questions, batch size, max_length)`. One limit cuts most questions, and one cuts none."""
+    usual, other, low = rng.integers([20, 20, 7], [27, 27, 10]).tolist()
+    sizes, limits = awkward_sizes(150, 400)(rng), [usual, usual, low, 100, other]
+    return [(*size, limit) for size, limit in zip(sizes, limits, strict=True)]
+
+
+@for_each(_sizes_and_limits)
+def _word_batches(answer: Answer, rng: Rng, count: int, batch_size: int, max_length: int) -> Run:
+    pad_id = int(rng.integers(10_000, 20_000))
+    # With some to spare, as questions that begin alike are left out.
+    drawn = Questions.draw(rng, questions.word_ids(), count * 5 // 4 + 5, max_length=max_length)
+    drawn = drawn.first(count)
     dataset = answer(drawn.dataset(), max_length, pad_id, batch_size)
     return drawn.follow(dataset, batch_size, pad_id, epochs=2 if count < 300 else 1)
 
@@ -118,8 +128,8 @@ PAD_TEXT = Exercise(
     starter=padded_batches,
     workload=_word_batches,
     correctness=[
-        Criterion(
-            "Each question comes once, cut and padded as asked", delivery.not_every_example_once
+        replace(
+            criteria.EVERY_EXAMPLE_ONCE, name="Each question comes once, cut and padded as asked"
         ).after(_wrong_rows),
         criteria.LABELS_MATCH,
         criteria.FULL_BATCHES,
@@ -127,6 +137,7 @@ PAD_TEXT = Exercise(
     ],
     efficiency=[Criterion("No batch is wider than its longest question", _wider_than_needed)],
     picture=_tokens_and_padding,
+    peek=True,
     hints=[
         "There are two jobs here, and `padded_batch` does only one: it never makes anything "
         "shorter. Which stage can change a single example?",
@@ -166,21 +177,40 @@ def _uneven_batches(seen: Run) -> Finding | None:
     return None
 
 
-def _cut_or_lost(seen: Run) -> Finding | None:
+def _cut_or_mispadded(seen: Run) -> Finding | None:
+    ids = seen.epochs[0].ids
+    if STRANGER not in ids:
+        return None
     came = sum(np.count_nonzero(batch) for batch in seen.facts.batches)
     due = sum(map(len, seen.facts.due))
-    if len(seen.epochs[0].ids) == len(seen.facts.due) and came < due:
+    if len(ids) == len(seen.facts.due) and came < due:
         return _QUESTIONS_CUT.found(f"Of {due:,} tokens, {came:,} came through.")
-    return delivery.not_every_example_once(seen)
+    return _WRONG_TOKENS.found(
+        f"{ids.count(STRANGER):,} of {len(ids):,} rows are not a whole question and then zeros."
+    )
+
+
+def _returning(seen: Run) -> tuple[int, int]:
+    """How many of the first epoch's batches came back intact, and how many there were."""
+    first, second = ({frozenset(batch) for batch in epoch.batches} for epoch in seen.epochs)
+    return len(first & second), len(first)
+
+
+def _fate_of_batches(seen: Run) -> Bars:
+    intact, count = _returning(seen)
+    fates = {"came back intact": intact, "dealt afresh": count - intact}
+    return Bars(
+        "What became of the first epoch's batches in the second.", fates, "batches", count / 2
+    )
 
 
 def _batches_return(seen: Run) -> Finding | None:
     """Like lengths meet more often than chance, so only a batch that returns whole counts."""
-    first, second = ({frozenset(batch) for batch in epoch.batches} for epoch in seen.epochs)
-    if len(intact := first & second) <= len(first) / 2:
+    intact, count = _returning(seen)
+    if intact <= count / 2:
         return None
-    return criteria.NEW_ORDER.rule(seen) or ordering.SHUFFLE_AFTER_BATCH.found(
-        f"{len(intact)} of the {len(first)} batches of epoch 1 came back intact in epoch 2."
+    return criteria.NEW_ORDER.rule(seen) or ordering.why_batches_repeat(seen.pipeline).found(
+        f"{intact} of the {count} batches of epoch 1 came back intact in epoch 2."
     )
 
 
@@ -201,13 +231,20 @@ PADDING_WASTE = Exercise(
     starter=tight_batches,
     workload=_words_then_bytes,
     correctness=[
-        Criterion("Every question comes once an epoch, uncut", _cut_or_lost),
+        replace(
+            criteria.EVERY_EXAMPLE_ONCE, name="Every question comes once an epoch, uncut"
+        ).after(_cut_or_mispadded),
         criteria.LABELS_MATCH,
-        Criterion("Batches are neither too large nor too many", _uneven_batches),
-        Criterion("Each epoch deals new batches", _batches_return),
+        Criterion(
+            "Batches are neither too large nor too many", _uneven_batches, picture=views.batch_sizes
+        ),
+        Criterion("Each epoch deals new batches", _batches_return, picture=_fate_of_batches).after(
+            _cut_or_mispadded
+        ),
     ],
     efficiency=[Criterion(f"At most {_MAX_WASTE:.0%} is padding", _too_much_padding, points=2)],
     picture=_tokens_and_padding,
+    peek=True,
     hints=[
         "One long question sets the width for everyone in its batch. Who should it share with?",
         "`bucket_by_sequence_length` needs boundaries, and one more batch size than boundaries. "

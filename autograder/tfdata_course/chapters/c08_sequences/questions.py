@@ -66,6 +66,9 @@ class Questions:
         # int32 like the ids, so that a plain Python number can pad both.
         return cls(rows, banking77()[1][chosen].astype(np.int32), max_length)
 
+    def first(self, count: int) -> "Questions":
+        return Questions(self.rows[:count], self.labels[:count], self.max_length)
+
     @property
     def lengths(self) -> np.ndarray:
         return np.array([len(row) for row in self.rows])

@@ -1,8 +1,7 @@
 """Cutting a time series into windows, and splitting it so that the future stays unseen."""
 
 import functools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,10 @@ from tfdata_course.diagnosis import splits
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
-from tfdata_course.grading.parts import on_both, on_training
+from tfdata_course.grading.parts import in_both_orders, on_both, on_training
 from tfdata_course.grading.pictures import Points
 from tfdata_course.grading.tracking import STRANGER, Examples, Run
-from tfdata_course.grading.workloads import Dataset
+from tfdata_course.grading.workloads import Dataset, for_each
 from tfdata_course.measure import reading
 
 _temperatures = functools.cache(data.seattle_temperatures)
@@ -99,8 +98,6 @@ def _broken_window(seen: Run) -> Finding | None:
 
 
 def _wrong_windows(seen: Run) -> Finding | None:
-    if broken := _broken_window(seen):
-        return broken
     due = seen.examples.features.tolist()
     for epoch in seen.epochs:
         if (starts := sorted(map(int, epoch.features))) != due:
@@ -124,14 +121,52 @@ def forecast_windows(
     raise NotImplementedError
 
 
-def _stretches(answer: Answer, rng: Rng) -> Iterator[Run]:
-    # The last two have hours left over at the end, and the last leaves gaps between windows.
-    for shift, horizon, spare in ((1, 1, 0), (3, 4, 2), (int(rng.integers(17, 22)), 3, 9)):
-        history, batch_size = int(rng.integers(7, 13)), int(rng.integers(5, 9))
-        starts = range(0, (3 * batch_size + 2) * shift, shift)
-        series = _Series(rng, starts[-1] + history + horizon + spare, history, horizon)
-        dataset = answer(series.dataset, history, horizon, shift, batch_size)
-        yield series.follow(f"With `shift={shift}`, an epoch", dataset, starts, batch_size, 2)
+def _shapes(rng: Rng) -> list[tuple[int, ...]]:
+    """`(history, horizon, shift, windows, hours left over, batch size)`."""
+    history, size, wide = rng.integers([7, 5, 17], [13, 9, 22]).tolist()
+    return [
+        (history, 4, 3, 3 * size + 2, 2, size),  # one hour short of another window
+        (history + 1, 1, 1, 3 * size + 1, 0, size),
+        (history, 3, wide, 3 * size + 2, 9, size),  # with gaps between the windows
+        (1, 5, 4, 2 * size + 2, 0, size + 1),  # the last window and the last batch just fit
+        (history, 2, 2, 1, 0, size),
+    ]
+
+
+@for_each(_shapes)
+def _stretches(
+    answer: Answer,
+    rng: Rng,
+    history: int,
+    horizon: int,
+    shift: int,
+    count: int,
+    spare: int,
+    batch_size: int,
+) -> Run:
+    starts = range(0, count * shift, shift)
+    series = _Series(rng, starts[-1] + history + horizon + spare, history, horizon)
+    dataset = answer(series.dataset, history, horizon, shift, batch_size)
+    return series.follow(f"With `shift={shift}`, an epoch", dataset, starts, batch_size, 2)
+
+
+def _window_starts(seen: Run) -> Points:
+    due = seen.examples.features.tolist()
+    came = [sorted(map(int, epoch.features)) for epoch in seen.epochs]
+    yours = next((starts for starts in came if starts != due), due)
+    odd = min(set(due) ^ set(yours), default=due[0])
+    near = [[hour for hour in starts if abs(hour - odd) < 40] for starts in (due, yours)]
+    return Points(
+        "Where windows start, around the first difference. Top: as asked. Bottom: yours.",
+        {"asked for": (near[0], [1] * len(near[0])), "yours": (near[1], [0] * len(near[1]))},
+        "hour of the series",
+        "",
+    )
+
+
+_RIGHT_WINDOWS = Criterion(
+    "There is a window every `shift` hours", _wrong_windows, picture=_window_starts
+).after(_broken_window)
 
 
 def _first_windows(seen: Run) -> Points:
@@ -153,11 +188,12 @@ FORECAST_WINDOWS = Exercise(
     workload=_stretches,
     correctness=[
         Criterion("Each future follows straight on from its past", _broken_window),
-        Criterion("There is a window every `shift` hours", _wrong_windows),
+        _RIGHT_WINDOWS,
         criteria.FULL_BATCHES,
         criteria.ORDER_KEPT,
     ],
     picture=_first_windows,
+    peek=True,
     hints=[
         "Make one long window that holds both the past and the future, and cut it in two later. "
         "How long is it, and what should happen to an incomplete one at the end?",
@@ -193,34 +229,59 @@ class _Split:
 
 
 def _window_maker(history: int, horizon: int) -> Answer:
+    """It gathers all the windows at once, which is much quicker than `window`."""
     size = history + horizon
 
     @tf.autograph.experimental.do_not_convert
+    def gather(hours: tf.Tensor) -> Dataset:
+        starts = tf.range(tf.maximum(tf.shape(hours)[0] - size + 1, 0))
+        rows = tf.gather(hours, starts[:, None] + tf.range(size))
+        return Dataset.from_tensor_slices((rows[:, :history], rows[:, history:]))
+
     def windows(series: Dataset) -> Dataset:
-        whole = series.window(size, shift=1, drop_remainder=True).flat_map(lambda w: w.batch(size))
-        return whole.map(lambda window: (window[:history], window[history:]))
+        return series.batch(len(_temperatures())).flat_map(gather)
 
     return windows
 
 
-def _splits(answer: Answer, rng: Rng) -> Iterator[_Split]:
-    for hours, horizons in ((130, (3, 5)), (220, (5, 8))):
-        history, horizon = int(rng.integers(9, 16)), int(rng.integers(*horizons))
-        cut, batch_size = int(hours * rng.uniform(0.65, 0.8)), int(rng.integers(7, 12))
-        series, size = _Series(rng, hours, history, horizon), history + horizon
-        windows = _window_maker(history, horizon)
-        returned = answer(series.dataset, windows, cut, history, horizon, batch_size)
-        parts = reading.require_two(returned, "training, validation")
-        early, late = range(cut - size + 1), range(cut - history, hours - size + 1)
-        yield _Split(
-            series.follow(f"With `cut={cut}`, training", parts[0], early, batch_size, 2),
-            series.follow(f"With `cut={cut}`, validation", parts[1], late, batch_size, 2),
-        )
+def _cuts(rng: Rng) -> list[tuple[int, ...]]:
+    """`(training windows, validation windows, horizon, batch size)`. The second fits exactly."""
+    size, horizon, many = rng.integers([7, 3, 1220], [12, 8, 1260]).tolist()
+    return [
+        (8 * size + 3, 3 * size + 2, horizon, size),
+        (4 * size, 2 * size, 1, size),
+        (many, 40, horizon + 1, size + 20),
+    ]
+
+
+@for_each(in_both_orders(_cuts))
+def _splits(
+    answer: Answer,
+    rng: Rng,
+    trained: int,
+    validated: int,
+    horizon: int,
+    batch_size: int,
+    validation_first: bool,
+) -> _Split:
+    history = int(rng.integers(9, 16))
+    cut = trained + history + horizon - 1
+    series = _Series(rng, cut + validated + horizon - 1, history, horizon)
+    windows = _window_maker(history, horizon)
+    returned = answer(series.dataset, windows, cut, history, horizon, batch_size)
+    training, validation = reading.require_two(returned, "training, validation")
+    sides = [
+        ("training", training, range(trained)),
+        ("validation", validation, range(cut - history, cut - history + validated)),
+    ]
+    runs = {
+        name: series.follow(f"With `cut={cut}`, {name}", dataset, starts, batch_size, 2)
+        for name, dataset, starts in (sides[::-1] if validation_first else sides)
+    }
+    return _Split(**runs)
 
 
 def _future_seen(seen: _Split) -> Finding | None:
-    if broken := _broken_window(seen.training) or _broken_window(seen.validation):
-        return broken
     trained, forecast = seen.hours()
     if not (leaked := trained & forecast):
         return None
@@ -244,23 +305,49 @@ def _who_sees_which_hour(seen: _Split) -> Points:
     )
 
 
+def _two_orders(seen: Run) -> Points:
+    return Points(
+        "The order of your training windows in two epochs. A fresh shuffle fills the square.",
+        {f"epoch {n}": (np.arange(len(e.ids)), e.features) for n, e in enumerate(seen.epochs, 1)},
+        "position in the epoch",
+        "first hour of the window",
+    )
+
+
+_WINDOWS_WHOLE = on_both(
+    Criterion("Every window is in one piece", _broken_window, picture=_first_windows)
+)
+_NO_LEAK = Criterion("No hour to be forecast is ever trained on", _future_seen).after(
+    _WINDOWS_WHOLE.rule
+)
+# Windows have no classes, which the usual picture shows.
+_NEW_BATCHES = replace(criteria.NEW_BATCH_MATES, picture=_two_orders)
+
 LEAKY_WINDOWS = Exercise(
     id="leaky_windows",
     title="A forecaster that has seen the future",
     starter=split_windows,
     workload=_splits,
     correctness=[
-        Criterion("No hour to be forecast is ever trained on", _future_seen),
-        Criterion(
-            "Training has every window before the cut", lambda s: _wrong_windows(s.training)
-        ).after(_future_seen),
-        Criterion(
-            "Validation has every forecast from the cut on, in order",
-            lambda s: _wrong_windows(s.validation) or criteria.ORDER_KEPT.rule(s.validation),
-        ).after(_future_seen),
-        on_both(criteria.FULL_BATCHES),
-        on_training(criteria.NEW_BATCH_MATES).after(_future_seen),
+        _WINDOWS_WHOLE,
+        _NO_LEAK,
+        *(
+            criterion.after(_NO_LEAK.rule)
+            for criterion in (
+                _RIGHT_WINDOWS.on(
+                    lambda s: [s.training], "Training has every window before the cut"
+                ),
+                _RIGHT_WINDOWS.on(
+                    lambda s: [s.validation], "Validation has every forecast from the cut on"
+                ),
+                criteria.ORDER_KEPT.on(lambda s: [s.validation], "Validation is in order of time"),
+                on_both(criteria.FULL_BATCHES),
+                on_training(_NEW_BATCHES),
+                on_training(criteria.FULLY_SHUFFLED),
+            )
+        ),
     ],
+    peek=True,
     picture=_who_sees_which_hour,
     points=3,
     hints=[
