@@ -42,7 +42,8 @@ def loaded_batches(examples, load, batch_size):
 # on them, and takes either one example or a whole batch. Nothing here waits, and yet the pipeline
 # is slow.
 #
-# Apply `scale` once to every example, **keep the order**, and be at least **2×** as fast as the starter.
+# Apply `scale` once to every example, in far fewer calls than there are examples. **Keep the
+# order**, and be at least **2×** as fast as the starter.
 
 
 # %% exercise="vectorize_map"
@@ -78,8 +79,8 @@ def standardised_batches(examples, batch_size):
 # ## 4. Held up by stragglers ⏱
 #
 # This `load` talks to a server that allows **at most 8 requests at once**. Most are answered in a
-# millisecond, but one in twelve takes eighty times as long. The starter already uses all eight
-# connections, and is hardly faster than one would be.
+# millisecond, but one in twelve takes over a hundred times as long. The starter already uses all
+# eight connections, and is hardly faster than one would be.
 #
 # Make the slow requests overlap, and be at least **1.3×** as fast as the starter, without ever going
 # over the limit. Unless your options say otherwise, the pipeline runs on 16 threads. Return single

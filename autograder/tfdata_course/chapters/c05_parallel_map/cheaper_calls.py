@@ -30,7 +30,7 @@ def _penguins(rng: Rng, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 # Large enough for the seams to show where an answer scales thousands at a time.
-@for_each(awkward_sizes(120, 4200))
+@for_each(awkward_sizes(120, 2100))
 def _small_rows(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     row = tf.TensorSpec([4], tf.float32)
     examples = Examples(*_penguins(rng, count))
@@ -53,6 +53,14 @@ def _time_small_rows(build: Answer, rng: Rng) -> float:
     return timing.time_first_epoch(lambda: build(examples, scale, 256))
 
 
+def _called_per_example(run: Run) -> Finding | None:
+    # `tf.vectorized_map` has to loop over the counted `scale`, though not over a native one.
+    loops = any("While" in stage.ops for stage in run.pipeline.walk())
+    if loops or len(run.examples) < 100:
+        return None
+    return work.called_per_example("scale", len(run.epochs[0].calls["scale"]), len(run.examples))
+
+
 def _scale_calls(run: Run) -> Bars:
     counts = {"examples": len(run.examples), "batches": len(run.epochs[0].sizes)}
     counts["calls of scale"] = len(run.epochs[0].calls["scale"])
@@ -67,15 +75,14 @@ VECTORIZE_MAP = Exercise(
     correctness=(*criteria.DELIVERS_IN_ORDER, criteria.applies("scale")),
     peek=True,
     efficiency=[
+        Criterion("There are far fewer calls than examples", _called_per_example, points=0),
         SpeedTarget(
             "The first epoch is fast",
             _time_small_rows,
             speedup=2,
-            evidence=lambda run: work.called_per_example(
-                "scale", len(run.epochs[0].calls["scale"]), len(run.examples)
-            ),
+            evidence=_called_per_example,
             points=2,
-        )
+        ),
     ],
     points=1,
     picture=_scale_calls,
@@ -105,7 +112,8 @@ _WRONG_VALUES = Fault(
     "wrong-values",
     "The images differ from what the Python function gives.",
     why="A port must change the speed and nothing else.",
-    look="Check the padding, the order of the steps, and which axes the mean and spread run over.",
+    look="Check the padding, the order of the steps, and which axes the mean and spread run over. "
+    "NumPy's `std` divides by n, not n - 1.",
 )
 
 
@@ -133,7 +141,7 @@ def _origin(image: np.ndarray, expected: np.ndarray) -> Origin:
 
 
 def _time_images(build: Answer, rng: Rng) -> float:
-    examples = workloads.fashion(rng, 2400)
+    examples = workloads.fashion(rng, 1200)
     return timing.time_first_epoch(lambda: build(examples.dataset, 64))
 
 

@@ -158,6 +158,7 @@ def loaded_examples(examples: Dataset, load: Answer) -> Dataset:
 
 
 _CONNECTIONS = 8
+_STRAGGLING = 54, 0.001, 0.16
 _TOO_MANY_CONNECTIONS = Fault(
     "too-many-connections",
     "Too many loads are under way at once.",
@@ -181,7 +182,7 @@ def _request_times(rng: Rng) -> list[tuple[int, float, float]]:
     filling every connection that the answer opens.
     """
     return [
-        (44, 0.001, 0.2),
+        _STRAGGLING,
         (24, 0.04, 0.04),
         (24, 0, 0),
         (int(rng.integers(65, 90)), 0, 0),
@@ -235,7 +236,7 @@ STRAGGLERS = Exercise(
         Criterion("The slow requests overlap", _stragglers_block, points=0),
         SpeedTarget(
             "The first epoch is fast",
-            _uneven_loads.trial(72, 0.001, 0.08),
+            _uneven_loads.trial(*_STRAGGLING),
             speedup=1.3,
             evidence=_stragglers_block,
             points=2,
