@@ -159,8 +159,8 @@ def frugal_batches(paths, labels, read, batch_size, max_kept):
 # Return a training dataset of `(ids, labels)` batches, both dense integer tensors.
 #
 # - Put the text in lower case, delete every character that is not a letter, a digit or a space, and
-#   split it at each run of spaces. So `hasn't` becomes `hasnt`. The text is all ASCII, and may hold
-#   any punctuation, tabs and (inside quotes) line breaks; none of those is a space.
+#   split it at each run of spaces. So `hasn't` becomes `hasnt`. The text is all printable ASCII, and
+#   may hold any punctuation.
 # - `vocabulary` is a list of words. Word `vocabulary[i]` has id `i + 2`, and any other word has id 1.
 # - Keep a question's first `max_length` ids, and pad on the right with 0. Drop questions that have
 #   no words. Every other question comes once an epoch.

@@ -520,15 +520,17 @@ def _bucketed(ds, batch_size, **options):
 
 
 @right("text_from_scratch")
-def keras_layer_and_interleave(paths, vocabulary, max_length, batch_size):
-    vectorise = tf.keras.layers.TextVectorization(vocabulary=vocabulary, standardize=None)
+def keras_layer_and_lines(paths, vocabulary, max_length, batch_size):
+    vectorise = tf.keras.layers.TextVectorization(vocabulary=vocabulary)
 
-    def encode(text, label):
-        text = tf.strings.regex_replace(tf.strings.lower(text), "[^a-z0-9 ]", "")
+    def encode(line):
+        text, label = tf.io.decode_csv(line, ["", 0])
         return vectorise(text)[:max_length], label
 
-    rows = Dataset.from_tensor_slices(paths).interleave(_rows, cycle_length=len(paths))
-    return _bucketed(rows.map(encode).filter(_has_words).cache().shuffle(2000), batch_size)
+    lines = Dataset.from_tensor_slices(paths).interleave(
+        lambda path: tf.data.TextLineDataset(path).skip(1), cycle_length=len(paths)
+    )
+    return _bucketed(lines.map(encode).filter(_has_words).cache().shuffle(2000), batch_size)
 
 
 @right("text_from_scratch")
@@ -589,16 +591,6 @@ def _cleaned_with(unwanted, paths, vocabulary, max_length, batch_size):
 @wrong("text_from_scratch", "wrong-token-ids")
 def underscores_kept(*given):
     return _cleaned_with(r"[^\w ]", *given)
-
-
-@wrong("text_from_scratch", "wrong-token-ids")
-def line_breaks_split_words(*given):
-    return _cleaned_with(r"[^a-z0-9 \n]", *given)
-
-
-@wrong("text_from_scratch", "wrong-token-ids")
-def tabs_split_words(*given):
-    return _cleaned_with(r"[^a-z0-9 \t]", *given)
 
 
 @wrong("text_from_scratch", "wrong-token-ids")

@@ -30,15 +30,13 @@ _MIXING_TOLERANCE, _MAX_REUNITED = 0.15, 0.5
 _MANY = 3000  # questions, among which no grouping by length reunites that many
 _AWKWARD = (
     "Is my top_up PENDING?",
-    "Where is my card?\nIt is late",
-    "My pin\tcode is blocked",
     "  I paid   twice -  why ? ",
     'It says "declined", twice',
     "Send 1,250.75 to my 2nd account, 3468 9",
     f"My new{string.punctuation}card",
     "Refund",
 )
-_WORDLESS = ("???", "  ", "_ - _", "\n")
+_WORDLESS = ("???", "  ", "_ - _")
 
 _WRONG_TOKENS = Fault(
     "wrong-token-ids",
@@ -94,7 +92,8 @@ def _bank_questions() -> list[_Question]:
     """Grouped by intent."""
     texts, labels, _ = data.banking77()
     pairs = zip(texts, labels.tolist(), strict=True)
-    return [_Question(text, label) for text, label in pairs if text.isascii() and _words(text)]
+    printable = ((text, label) for text, label in pairs if text.isascii() and text.isprintable())
+    return [_Question(text, label) for text, label in printable if _words(text)]
 
 
 def _sample(rng: Rng, files: int, per_file: int) -> list[_Question]:
@@ -319,11 +318,9 @@ TEXT_FROM_SCRATCH = Exercise(
     peek=True,
     hints=[
         "Build it one stage at a time, and print an element after each: rows, cleaned words, ids, "
-        "shuffled ids, batches. Every file has its own header, and a question can hold a comma "
-        "or a line break.",
-        "`CsvDataset` deals with headers and quotes. Clean with `tf.strings`, and list the "
-        "characters to keep: `\\w` and `\\s` match more than letters, digits and spaces. Number "
-        "the words with a lookup table, or `TextVectorization(vocabulary=..., standardize=None)`.",
+        "shuffled ids, batches. Every file has its own header, and a question can hold a comma.",
+        "`CsvDataset` deals with headers and quotes. `TextVectorization(vocabulary=vocabulary)` "
+        "cleans and numbers words exactly as asked, or use `tf.strings` and a lookup table.",
         "Encode, cut with `ids[:max_length]`, filter on `tf.size(ids) > 0` and shuffle everything. "
         "Then `bucket_by_sequence_length`, with boundaries a few words apart.",
     ],
