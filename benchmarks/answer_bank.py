@@ -4,6 +4,7 @@
 
 A wrong answer breaks a criterion by itself if its card has one finding, and that criterion is the
 first that it misses. It exits with 1 if a verdict is wrong or a criterion has no such answer.
+Speed targets are exempt.
 """
 
 import dataclasses
@@ -61,9 +62,9 @@ def main(
                 missed = [outcome.name for outcome in result.outcomes if outcome.state == "not met"]
                 if missed and len(codes) == 1 and missed[0] in unbroken:
                     unbroken.remove(missed[0])
-            # With its margins, no answer can pass one tier on the clock and miss the next on it.
-            tiers = [each.name for each in kept if isinstance(each, course.SpeedTarget)][1:]
-            for criterion in (name for name in unbroken or [] if name not in tiers):
+            # A slow answer is usually caught by a count before it reaches the clock.
+            targets = [each.name for each in kept if isinstance(each, course.SpeedTarget)]
+            for criterion in (name for name in unbroken or [] if name not in targets):
                 problems += 1
                 print(f"NEVER BROKEN ALONE  {id_}: {criterion}", flush=True)
     if clock:

@@ -1,10 +1,12 @@
 """Every untimed answer, and one right and one slow for each timed exercise.
 
-benchmarks/verdicts.py runs the rest. CHAPTER=03 narrows this file to one chapter, and
+Each has fixed inputs here; benchmarks/answer_bank.py runs them all on fresh ones.
+CHAPTER=03 narrows this file to one chapter, and
 ALL_ANSWERS=1 adds the other timed answers.
 """
 
 import os
+import zlib
 
 import pytest
 
@@ -33,7 +35,7 @@ def cases():
 @pytest.mark.parametrize("known", list(cases()))
 def test_verdict(known):
     exercise = EXERCISES[known.exercise]
-    result = run(exercise, known.function)
+    result = run(exercise, known.function, seed=zlib.crc32(str(known).encode()))
     explained = f"seed {result.seed}\n{result_text(result)}"
     if result.status == "inconclusive":
         assert exercise.timed and known.status != "failed", explained

@@ -110,8 +110,8 @@ def find_bottleneck(stages, train_step):
 # The starter has a parallel map and a prefetch, and the device still stands idle. Return batches of
 # `batch_size`, as well mixed as by a full shuffle and dealt afresh in each epoch, with every example
 # once; only one batch may be short. The first epoch of training must be at least **2.3×** as fast
-# as the starter's, counting from your first request. That takes fewer than half as many requests,
-# which the check counts where `max_rows` holds nine batches or more.
+# as the starter's, counting from your first request. Whenever `max_rows` is nine batches or more,
+# make fewer than half as many requests as the starter does.
 
 
 # %% exercise="feed_fast_step"

@@ -163,7 +163,7 @@ def frugal_batches(paths, labels, read, batch_size, max_kept):
 #   may hold any punctuation.
 # - `vocabulary` is a list of words. Word `vocabulary[i]` has id `i + 2`, and any other word has id 1.
 # - Keep a question's first `max_length` ids, and pad on the right with 0. Drop questions that have
-#   no words. Every other question comes once an epoch.
+#   no words. Each of the rest comes once an epoch.
 # - No batch has more than `batch_size` rows, and the average batch has at least half that many.
 # - Batches mix the intents well, and are dealt afresh in each epoch.
 #

@@ -414,3 +414,12 @@ for exercise in ("write_batcher", "shuffled_apart", "spent_generator", "per_row_
     spoiled(exercise, labels_shifted, code="zip-misaligned")
     spoiled(exercise, batches_of_two, code="wrong-batch-size")
     spoiled(exercise, first_batch_lost, code="missing-examples")
+
+
+@wrong("shuffled_apart", "input-changed")
+def put_back_only_at_the_end(images, labels, batch_size, rng):
+    order = rng.permutation(len(labels))
+    images[:], labels[:] = images[order], labels[order]
+    for start in range(0, len(labels), batch_size):
+        yield images[start : start + batch_size], labels[start : start + batch_size]
+    images[order], labels[order] = images.copy(), labels.copy()

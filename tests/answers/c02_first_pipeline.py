@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests.answers import right, spoiled, spoilers, wrong
+from tfdata_course.chapters import reference_answer
 
 Dataset = tf.data.Dataset
 
@@ -347,3 +348,8 @@ for exercise in ("unassigned_stage", "double_batching", "normalise_across_batch"
     spoiled(exercise, spoilers.labels_as_floats, spoilers.batches_of_two, spoilers.batches_reversed)
 spoiled("port_loader", spoilers.position_kept)
 spoiled("wrap_generator", spoilers.position_kept)
+
+
+@wrong("wrap_generator", "kept-in-memory")
+def bottomless_prefetch(read_questions, max_words):
+    return reference_answer("wrap_generator")(read_questions, max_words).prefetch(10**6)

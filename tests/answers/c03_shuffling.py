@@ -343,3 +343,9 @@ for exercise in [*_WHOLE_EPOCHS, "leaky_split"]:
     spoiled(exercise, spoilers.first_batch_lost, spoilers.batches_of_two)
 for exercise in [*_WHOLE_EPOCHS, "leaky_split", "repeat_before_shuffle"]:
     spoiled(exercise, spoilers.labels_reversed, spoilers.labels_as_floats, spoilers.position_kept)
+
+
+@wrong("zip_shuffled", "partial-shuffle")
+def half_a_buffer_then_batches_move(images, labels, num_examples, batch_size):
+    ds = Dataset.zip(images, labels).shuffle(num_examples // 2 + 1)
+    return ds.batch(batch_size).shuffle(num_examples)

@@ -175,7 +175,7 @@ def larger_batches(examples, scale, batch_size):
 
 @wrong("vectorize_map", "wrong-batch-size")
 def short_batch_at_every_seam(examples, scale, batch_size):
-    scaled = examples.batch(2048).map(scale)
+    scaled = examples.batch(2039).map(scale)
     return scaled.flat_map(lambda *chunk: Dataset.from_tensor_slices(chunk).batch(batch_size))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests.answers import right, spoiled, spoilers, wasteful, wrong
+from tfdata_course.chapters import reference_answer
 
 Dataset = tf.data.Dataset
 AUTOTUNE = tf.data.AUTOTUNE
@@ -481,3 +482,16 @@ def stacked_record_by_record(path, columns, batch_size):
 
 
 spoiled("parse_by_batch", *_SPOILERS, spoilers.labels_as_floats, spoilers.batches_reversed)
+
+
+@wrong("list_files_labels", "missing-examples")
+def one_file_for_each_name(folder, class_names, load, batch_size):
+    files = list({file.name: file for file in Path(folder).glob("*/*.jpg")}.values())
+    labels = [class_names.index(file.parent.name) for file in files]
+    ds = tf.data.Dataset.from_tensor_slices((list(map(str, files)), labels)).shuffle(len(files))
+    return ds.map(lambda path, label: (load(path), label)).batch(batch_size)
+
+
+@wrong("parallel_interleave", "missing-examples")
+def sixteen_shards_at_most(paths, read_shard, batch_size):
+    return reference_answer("parallel_interleave")(paths[:16], read_shard, batch_size)

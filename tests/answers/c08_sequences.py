@@ -2,6 +2,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests.answers import right, spoiled, spoilers, wasteful, wrong
+from tfdata_course.chapters import reference_answer
 
 Dataset = tf.data.Dataset
 
@@ -468,3 +469,13 @@ def a_hundred_passes_interleaved(examples, num_classes, batch_size):
 
 
 spoiled("balance_classes", spoilers.labels_reversed)
+
+
+@wrong("forecast_windows", "broken-window")
+def zero_taken_for_padding(series, *settings):
+    return reference_answer("forecast_windows")(series.filter(lambda value: value != 0), *settings)
+
+
+@wrong("pad_text", "missing-examples")
+def single_words_dropped(examples, *settings):
+    return reference_answer("pad_text")(examples.filter(lambda ids, _: tf.size(ids) > 1), *settings)

@@ -58,7 +58,7 @@ NEW_BATCH_MATES = Criterion(
 )
 WELL_MIXED = Criterion("The classes are well mixed", _poorly_mixed, picture=views.batch_makeup)
 FULLY_SHUFFLED = Criterion(
-    "The shuffle is a full one", shuffling.not_fully_shuffled, picture=views.positions
+    "The shuffle is a full one", shuffling.not_fully_shuffled, picture=shuffling.picture
 ).after(lambda run: NEW_BATCH_MATES.rule(run) or WELL_MIXED.rule(run))
 DELIVERS_IN_ORDER = (*DELIVERS_BATCHES, ORDER_KEPT)
 DELIVERS_SHUFFLED = (*DELIVERS_BATCHES, NEW_BATCH_MATES, WELL_MIXED, FULLY_SHUFFLED)

@@ -52,7 +52,7 @@ _RUNAWAYS = {
         "endless-dataset",
         "The data never ends.",
         why="This task needs one pass to stop by itself.",
-        look="Look for a `repeat()` with no count, or a loop with no way out.",
+        look="Look for a loop with no way out, or a dataset's `repeat()` with no count.",
     ),
     "oversized": Fault(
         "oversized-stage",

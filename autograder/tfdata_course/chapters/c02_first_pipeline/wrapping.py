@@ -145,6 +145,9 @@ def _read_up_front(seen: _Wrapped) -> Finding | None:
 def _kept_in_memory(seen: _Wrapped) -> Finding | None:
     if seen.read_for_first_question >= 1:
         return _KEPT_IN_MEMORY.found("The whole database was read before one question came out.")
+    for stage in seen.pipeline.find("prefetch"):
+        if (depth := stage.arguments["buffer_size"]) >= _LARGE_DATABASE:
+            return _KEPT_IN_MEMORY.found(f"Behind a slow reader, `prefetch` collects {depth:,}.")
     caches = layout.named(list(seen.pipeline.walk()), *layout.CACHES)
     on_disk = caches and all(each.name != "cache" or layout.cache_prefix(each) for each in caches)
     if on_disk or seen.read_in_last_pass or not seen.passes[-1]:

@@ -46,7 +46,10 @@ def _save_by_class(folder: Path, rng: Rng, count: int) -> tuple[Examples, list[P
     (folder / data.FASHION_CLASSES[0] / "notes.txt").write_text("Not an image.", encoding="utf-8")
     images, labels = _every_class(rng, count)
     decoded, paths = [], []
-    for number, pixels, label in zip(rng.permutation(count), images, labels, strict=True):
+    # Each class counts from 0, so the same file name turns up in every subfolder.
+    numbers = [iter(rng.permutation(size)) for size in np.bincount(labels)]
+    for pixels, label in zip(images, labels, strict=True):
+        number = next(numbers[label])
         paths.append(path := folder / data.FASHION_CLASSES[label] / f"photo {number}.jpg")
         Image.fromarray(pixels).save(path, quality=95)
         decoded.append(tf.io.decode_jpeg(path.read_bytes(), channels=1).numpy())

@@ -45,7 +45,7 @@ def shard_batches(paths: list[str], read_shard: Answer, batch_size: int) -> Data
 
 def _even_then_uneven(rng: Rng) -> list[tuple[list[int], float, int]]:
     """`(records in each shard, latency, batch size)`."""
-    uneven = rng.permutation([1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 15]).tolist()  # 71, a prime
+    uneven = rng.permutation([2, 3, 4, 5, 6, 7, 8, 9, 11, 15, *[1] * 27]).tolist()  # 97, a prime
     exact, other = int(rng.choice([8, 12, 16, 24])), int(rng.choice([9, 10, 11, 13, 14, 15]))
     return [(_TIMED_SHARDS, _LATENCY, exact), (uneven, 0.0, other)]
 

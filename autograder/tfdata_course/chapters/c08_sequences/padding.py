@@ -78,6 +78,7 @@ def _word_batches(answer: Answer, rng: Rng, count: int, batch_size: int, max_len
     # With some to spare, as questions that begin alike are left out.
     drawn = Questions.draw(rng, questions.word_ids(), count * 5 // 4 + 5, max_length=max_length)
     drawn = drawn.first(count)
+    drawn.rows[-1] = drawn.rows[-1][:1]  # no real question has only one word
     dataset = answer(drawn.dataset(), max_length, pad_id, batch_size)
     return drawn.follow(dataset, batch_size, pad_id, epochs=2 if count < 300 else 1)
 

@@ -41,6 +41,7 @@ class _Series:
         start = rng.integers(len(_temperatures()) - hours)
         trace = np.linspace(0, 0.04, hours, dtype=np.float32)  # readings are 0.1 apart
         values = _temperatures()[start : start + hours] + trace
+        values -= values[hours // 2]  # so that there is a reading of exactly 0
         self._hours = {value: hour for hour, value in enumerate(values.tolist())}
         self.history, self.horizon = history, horizon
         self.dataset = Dataset.from_tensor_slices(values)
