@@ -44,6 +44,14 @@ def test_the_reach_test_keeps_its_false_alarm_rate_over_every_permutation(monkey
     assert 0 < accused <= alarm * math.factorial(6)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_batches_from_a_half_buffer_differ_in_any_order(seed):
+    rng, sizes = np.random.default_rng(seed), [20] * 60
+    assert not chance.groups_differ(rng.permutation(1200), sizes)
+    batches = rng.permutation(buffered_shuffle(rng, 1200, 600).reshape(60, 20))
+    assert chance.groups_differ(batches.ravel(), sizes)
+
+
 def test_too_little_to_judge_is_not_accused_and_nan_is():
     assert not chance.wrong_share([], 0.5) and not chance.not_uniform([], 0, 1)
     assert chance.correlation([1], [1]) == chance.correlation([1, 1], [1, 2]) == 0

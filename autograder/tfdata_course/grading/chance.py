@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import bdtr, bdtrc, ndtri
+from scipy.special import bdtr, bdtrc, chdtrc, ndtri
 
 _ALARM = 1e-9
 _SIGMAS = -float(ndtri(_ALARM / 20))  # with room for the normal curve being an approximation
@@ -38,6 +38,15 @@ def correlation(first: ArrayLike, second: ArrayLike) -> float:
         return 0.0
     value = float(np.corrcoef(pair)[0, 1])
     return value if abs(value) * math.sqrt(pair.shape[1] - 1) > _SIGMAS else 0.0
+
+
+def groups_differ(order: np.ndarray, sizes: Sequence[int]) -> bool:
+    """Consecutive groups of a permutation have means too far apart, by a chi-square test."""
+    groups = [group for group in np.split(order, np.cumsum(sizes)[:-1]) if len(group)]
+    if len(groups) < 2:
+        return False
+    spread = sum(len(group) * (group.mean() - order.mean()) ** 2 for group in groups) / order.var()
+    return bool(chdtrc(len(groups) - 1, spread) < _ALARM / 20)
 
 
 def short_reach(orders: Sequence[np.ndarray]) -> int | None:

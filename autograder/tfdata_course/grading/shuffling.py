@@ -26,23 +26,24 @@ def _places_in_two_epochs(ids: list[list[int]]) -> Iterator[tuple[np.ndarray, np
 
 def not_fully_shuffled(run: Run) -> Finding | None:
     """Epochs with repeated or unknown examples are left to the rules on delivery."""
-    ids = [epoch.ids for epoch in run.epochs if len(set(epoch.ids)) == len(epoch.ids) > 1]
+    epochs = [epoch for epoch in run.epochs if len(set(epoch.ids)) == len(epoch.ids) > 1]
+    ids = [epoch.ids for epoch in epochs]
     orders = [np.argsort(np.argsort(each)) for each in ids]
     if orders and (size := chance.short_reach(orders)):
         return PARTIAL_SHUFFLE.found(
             f"Of {len(orders[0]):,} examples, none came {size:,} or more places early."
         )
-    for order in orders:
+    for order, epoch in zip(orders, epochs, strict=True):
         if likeness := chance.correlation(np.arange(len(order)), order):
             return PARTIAL_SHUFFLE.found(
                 f"An example's place in the epoch follows its place in the input (correlation "
                 f"{likeness:.2f}, where a full shuffle gives 0)."
             )
         # Shuffling the batches afterwards hides the drift, but not who came out together.
-        if (likeness := chance.correlation(order[:-1], order[1:])) > 0:
+        if chance.groups_differ(order, epoch.sizes):
             return PARTIAL_SHUFFLE.found(
-                f"Neighbours in the epoch come from the same part of the input (correlation "
-                f"{likeness:.2f}, where a full shuffle gives 0)."
+                "Some batches draw on the start of the input and others on its end, far more than "
+                "chance allows."
             )
     for was, now in _places_in_two_epochs(ids):
         if likeness := chance.correlation(was, now):

@@ -187,10 +187,10 @@ class _Sorter:
         return "\n\n---\n\n".join(parts) or None, "" if found else "No cell holds the answer."
 
     def has_stray_prose(self, index: int) -> bool:
-        """Whether a written answer could be in a cell that the learner added or changed."""
+        """Whether a written answer could be in a cell that the learner added."""
         question = min(self._labelled(index - 1) + self._labelled(index), default=len(self._cells))
         return any(
-            self._is_own(n) and (n > question or not cell.is_code or _is_all_comment(cell.source))
+            self._slot_of[n] is None and self._is_own(n) and (n > question or not cell.is_code)
             for n, cell in enumerate(self._cells)
         )
 
@@ -259,10 +259,6 @@ def _definitions(source: str) -> list[str]:
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
     return [text for text in texts if not CHECK_CALL.search(text)]
-
-
-def _is_all_comment(source: str) -> bool:
-    return all(line.lstrip().startswith("#") for line in source.splitlines() if line.strip())
 
 
 def _runnable(source: str) -> str:

@@ -68,11 +68,13 @@ def buffer(shuffle: Stage) -> float:
 
 def reshuffle_too_small(pipeline: Stage, count: int) -> Finding | None:
     """After a fixed shuffle, a few epochs cannot show how far the next one reaches."""
-    stages = layout.live(pipeline)
+    # Shuffling finished batches moves no example to another batch.
+    stages = layout.live(layout.last_batch(pipeline) or pipeline)
     reach = sum(buffer(stage) for stage in stages if layout.reshuffles(stage))
     if not 0 < reach < count or any(map(layout.may_reorder_unseen, stages)):
         return None
-    return ordering.WEAK_RESHUFFLE.found(
+    fixed = any(s not in stages or not layout.reshuffles(s) for s in stages[-1].find("shuffle"))
+    return (ordering.WEAK_RESHUFFLE if fixed else shuffling.PARTIAL_SHUFFLE).found(
         f"The buffer that deals again in each epoch holds {reach:,} of {count:,} examples."
     )
 
