@@ -36,11 +36,6 @@ def time_first_epoch(build: Callable[[], tf.data.Dataset]) -> float:
     return stopwatch(lambda: drain(build()))
 
 
-def time_later_epoch(dataset: tf.data.Dataset) -> float:
-    drain(dataset)
-    return stopwatch(lambda: drain(dataset))
-
-
 @contextlib.contextmanager
 def _quick_collections() -> Iterator[None]:
     """Hide older objects from the collector: a sweep of TensorFlow's takes as long as a trial."""
