@@ -1,12 +1,13 @@
 """Exercises on having more calls of a slow function under way at once."""
 
-import itertools
+import threading
 
 import tensorflow as tf
 
 from tfdata_course.diagnosis import work
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, views, workloads
+from tfdata_course.grading.barrier import PatientBarrier
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.tracking import Delay, Run
 from tfdata_course.grading.workloads import Cases, Dataset, awkward_sizes, for_each
@@ -16,7 +17,7 @@ _LOADS_EVERYTHING = (*criteria.DELIVERS_BATCHES, criteria.applies("load"))
 
 
 def _slow_then_quick(*slow: float) -> Cases:
-    """Calls are counted in the slow case, whose waits are too long for a busy machine to part."""
+    """The slow case comes first, for the picture."""
     return lambda rng: [slow, *awkward_sizes(24, 60)(rng)]
 
 
@@ -37,10 +38,8 @@ def loaded_batches(examples: Dataset, load: Answer, batch_size: int) -> Dataset:
     return ds.batch(batch_size)
 
 
-_SLOW_LOADS = 20, 10, 0.04  # examples, batch size, seconds a load
-
-
-@for_each(_slow_then_quick(*_SLOW_LOADS))
+# Examples, batch size and seconds a load. The waits are too long for a busy machine to part.
+@for_each(_slow_then_quick(12, 6, 0.04))
 def _slow_loads(answer: Answer, rng: Rng, count: int, batch_size: int, seconds: float = 0) -> Run:
     paths, load = workloads.fashion_files(rng, count, delay=seconds)
     dataset = _with_threads(answer(paths.dataset, load, batch_size))
@@ -64,7 +63,7 @@ PARALLEL_MAP = Exercise(
         # Low enough for two workers to pass: any overlap is what was asked for.
         SpeedTarget(
             "The first epoch is fast",
-            _slow_loads.trial(*_SLOW_LOADS),
+            _slow_loads.trial(16, 8, 0.07),
             speedup=1.25,
             evidence=lambda run: _serial(run, needed=1.3),
             points=2,
@@ -102,20 +101,23 @@ _TOO_FEW_IN_FLIGHT = Fault(
 )
 
 
-_REMOTE_LOADS = 32, 10, 0.035
 _LEAST_IN_FLIGHT = 4  # three could give only 1.5 times the speed of two
 
 
-@for_each(_slow_then_quick(*_REMOTE_LOADS))
-def _remote_loads(answer: Answer, rng: Rng, count: int, batch_size: int, seconds: float = 0) -> Run:
-    paths, load = workloads.fashion_files(rng, count, delay=_delay(seconds))
+@for_each(lambda rng: [*_slow_then_quick(20, 10, 0.02)(rng), (16, 4, 0, True)])
+def _remote_loads(
+    answer: Answer, rng: Rng, count: int, batch_size: int, seconds: float = 0, counted: bool = False
+) -> Run:
+    barrier = PatientBarrier(_LEAST_IN_FLIGHT, seconds=0.15)
+    delay = (lambda _: barrier.wait()) if counted else _delay(seconds)
+    paths, load = workloads.fashion_files(rng, count, delay=delay)
     dataset = answer(reading.with_threads(paths.dataset, 2), load, batch_size)
-    return paths.follow(dataset, batch_size, 1 if seconds else 2, seconds=seconds)
+    return paths.follow(dataset, batch_size, 1 if seconds or counted else 2, counted=counted)
 
 
 def _too_few_in_flight(run: Run) -> Finding | None:
     most = probes.most_in_flight(run.epochs[0].calls["load"])
-    if not run.facts.seconds or most >= _LEAST_IN_FLIGHT:
+    if not run.facts.counted or most >= _LEAST_IN_FLIGHT:
         return None
     return _TOO_FEW_IN_FLIGHT.found(f"There were never more than {most}.")
 
@@ -131,7 +133,7 @@ BEAT_AUTOTUNE = Exercise(
         Criterion(f"At least {_LEAST_IN_FLIGHT} requests wait at once", _too_few_in_flight, 0),
         SpeedTarget(
             "The first epoch is fast",
-            _remote_loads.trial(*_REMOTE_LOADS),
+            _remote_loads.trial(32, 8, 0.055),
             speedup=1.6,
             evidence=_too_few_in_flight,
             baseline=_two_at_a_time,
@@ -158,7 +160,7 @@ def loaded_examples(examples: Dataset, load: Answer) -> Dataset:
 
 
 _CONNECTIONS = 8
-_STRAGGLING = 54, 0.001, 0.16
+_STRAGGLER_GAP, _FIRST_STRAGGLER = 12, 5
 _TOO_MANY_CONNECTIONS = Fault(
     "too-many-connections",
     "Too many loads are under way at once.",
@@ -175,32 +177,60 @@ _HEAD_OF_LINE = Fault(
 )
 
 
-def _request_times(rng: Rng) -> list[tuple[int, float, float]]:
+class _Server:
+    """Every twelfth request is slow: by request, or a lucky shuffle could put two side by side.
+
+    When they are `counted`, a slow one lasts until another joins it.
+    """
+
+    def __init__(self, usual: float, slow: float, counted: bool) -> None:
+        self._usual, self._slow, self._counted = usual, slow, counted
+        self._lock = threading.Lock()
+        self._examples: list[int] = []  # as they were requested
+        self.stragglers: list[int] = []  # places in that list
+        self.barrier = PatientBarrier(2, slow)
+
+    def delay(self, example: int) -> float:
+        with self._lock:
+            self._examples.append(example)
+            if not self._is_slow(place := len(self._examples) - 1):
+                return self._usual
+            self.stragglers.append(place)
+        return self.barrier.wait() if self._counted else self._slow
+
+    def _is_slow(self, place: int) -> bool:
+        if not (self._counted and self.stragglers):
+            return place % _STRAGGLER_GAP == _FIRST_STRAGGLER
+        # Calls that are launched together arrive in any order. So behind a stuck one, an ordered
+        # `map` can still send seven earlier examples and eight later ones, but never a sixteenth.
+        last, examples = self.stragglers[-1], self._examples
+        unshuffled = all(example <= n + _CONNECTIONS for n, example in enumerate(examples))
+        far_ahead = unshuffled and examples[place] - examples[last] >= _STRAGGLER_GAP
+        return far_ahead or place - last >= 2 * _CONNECTIONS
+
+
+def _request_times(rng: Rng) -> list[tuple[float, ...]]:
     """Examples, and the seconds of a usual and of a slow request.
 
-    A busy machine cannot keep the first case's stragglers apart, nor the second's requests from
-    filling every connection that the answer opens.
+    A busy machine cannot keep the second case's requests from filling every connection that the
+    answer opens.
     """
-    return [
-        _STRAGGLING,
-        (24, 0.04, 0.04),
-        (24, 0, 0),
-        (int(rng.integers(65, 90)), 0, 0),
-        (3, 0, 0),
-    ]
+    quick = [(count, 0, 0) for count in (24, int(rng.integers(65, 90)), 3)]
+    return [(30, 0.001, 0.11), (24, 0.04, 0.04), *quick, (40, 0.003, 0.35, True)]
 
 
 @for_each(_request_times)
-def _uneven_loads(answer: Answer, rng: Rng, count: int, usual: float, slow: float) -> Run:
-    # By request and not by example, or a lucky shuffle could put the stragglers side by side.
-    delays = itertools.cycle([usual] * 5 + [slow] + [usual] * 6)
-    paths, load = workloads.fashion_files(rng, count, delay=lambda _: next(delays))
+def _uneven_loads(
+    answer: Answer, rng: Rng, count: int, usual: float, slow: float, counted: bool = False
+) -> Run:
+    server = _Server(usual, slow, counted)
+    paths, load = workloads.fashion_files(rng, count, delay=server.delay)
     dataset = _with_threads(answer(paths.dataset, load))
     if reading.require_pair(dataset.element_spec)[1].shape.rank:
         raise reading.Unusable("Its elements are batches. They should be single examples.")
     # Without the `prefetch`, TensorFlow would fuse this `batch` with the answer's `map`.
     singly = dataset.prefetch(1).batch(1)
-    return paths.follow(singly, 1, 1 if slow else 2, usual=usual, slow=slow)
+    return paths.follow(singly, 1, 1 if slow else 2, server=server, counted=counted)
 
 
 def _too_many_connections(run: Run) -> Finding | None:
@@ -213,11 +243,10 @@ def _too_many_connections(run: Run) -> Finding | None:
 
 
 def _stragglers_block(run: Run) -> Finding | None:
-    spans = run.epochs[0].calls["load"]
-    slow = [(start, end) for start, end in spans if end - start > 0.9 * run.facts.slow]
-    if run.facts.slow == run.facts.usual or probes.most_in_flight(slow) > 1:
+    server = run.facts.server
+    if not run.facts.counted or server.barrier.met:
         return None
-    return _HEAD_OF_LINE.found(f"The {len(slow)} slow loads ran one after another.")
+    return _HEAD_OF_LINE.found(f"The {len(server.stragglers)} slow loads ran one after another.")
 
 
 STRAGGLERS = Exercise(
@@ -236,7 +265,7 @@ STRAGGLERS = Exercise(
         Criterion("The slow requests overlap", _stragglers_block, points=0),
         SpeedTarget(
             "The first epoch is fast",
-            _uneven_loads.trial(*_STRAGGLING),
+            _uneven_loads.trial(54, 0.001, 0.25),
             speedup=1.3,
             evidence=_stragglers_block,
             points=2,
