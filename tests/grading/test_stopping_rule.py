@@ -35,6 +35,15 @@ def test_a_steady_clock_overrules_the_evidence():
     assert simulate(rng, 0.8, 0.05, evidence_against=False, busy=True) == "not met"
 
 
+def test_two_pairs_settle_only_a_clear_case():
+    def decide(ratios, evidence_against):
+        return stopping_rule.decide(ratios, 2.0, evidence_against, lambda: False)
+
+    assert decide([3.9, 4.0], False) == "met"
+    assert decide([1.0, 1.02], True) == "not met"
+    assert decide([3.0, 4.0], False) == decide([1.0, 1.5], True) == "undecided"
+
+
 def test_a_near_miss_fails_only_on_a_quiet_machine():
     rng = np.random.default_rng(0)
     assert simulate(rng, 1.7, 0.02, False, busy=False) == "not met"

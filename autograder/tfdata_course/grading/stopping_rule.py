@@ -14,7 +14,8 @@ from tfdata_course.measure import guard, machine
 from tfdata_course.measure.ratios import ratio_interval
 from tfdata_course.measure.timing import PairedTimer
 
-MIN_PAIRS = 3
+MIN_PAIRS = 2
+_ENOUGH_PAIRS = 3  # for a mean without an interval, or for giving up
 MAX_PAIRS = 40
 BUDGET_SECONDS = 14.0
 # One in a million over all the looks that a check can take.
@@ -43,7 +44,7 @@ def decide(
         return "undecided"
     likely, certain = ratio_interval(ratios), ratio_interval(ratios, _OVERRULE_TAIL)
     if evidence_against:
-        if likely.value < threshold:
+        if (likely.value if len(ratios) >= _ENOUGH_PAIRS else likely.high) < threshold:
             return "not met"
         return "met" if certain.low > threshold else "undecided"
     if likely.low > threshold:
@@ -68,7 +69,7 @@ def judge(target: SpeedTarget, timer: PairedTimer, evidence: Finding | None) -> 
     while (state := decide(timer.ratios, target.speedup, bool(evidence), busy)) == "undecided":
         pairs = len(timer.ratios)
         next_would_end_at = timer.seconds_spent * (pairs + 1) / max(pairs, 1)
-        if pairs >= MAX_PAIRS or (pairs >= MIN_PAIRS and next_would_end_at > BUDGET_SECONDS):
+        if pairs >= MAX_PAIRS or (pairs >= _ENOUGH_PAIRS and next_would_end_at > BUDGET_SECONDS):
             break
         timer.sample()
 
