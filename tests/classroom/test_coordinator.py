@@ -171,7 +171,7 @@ def test_litter_and_a_saved_preview_unsettle_nothing(room):
 
 def test_work_in_an_unexpected_cell_is_not_lost(room):
     helped = work(double="def double(x):\n    return FACTOR * x")
-    cell_of(helped, "double-check").source = 'FACTOR = 2\nr = checker.check("double", double)'
+    cell_of(helped, "double-check").source = 'FACTOR = 2\nr = course.check("double", double)'
     room.submit("helped", helped)
     for student, place, cell in (
         ("comment", 99, v4.new_code_cell("# Because.")),

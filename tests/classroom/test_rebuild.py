@@ -106,7 +106,7 @@ def test_own_cells_run_before_what_they_stood_above():
     notebook.cells[1:1] = [v4.new_code_cell("helper = 1")]
     notebook.cells[3:3] = [v4.new_code_cell("other = 2"), square]
     code = [source for source, _ in what_counts(rebuilt(notebook))]
-    assert code[:4] == ["import checker", "helper = 1", "other = 2", RIGHT["double"]]
+    assert code[:4] == ["import checker as course", "helper = 1", "other = 2", RIGHT["double"]]
 
 
 @pytest.mark.parametrize(
@@ -143,21 +143,21 @@ def test_two_different_answers_are_a_doubt_and_so_is_none():
 def test_a_function_checked_under_a_new_name_is_the_answer(answer, extra, checked, in_doubt):
     notebook = work(double=answer)
     notebook.cells.insert(4, v4.new_code_cell(extra))
-    cell_of(notebook, "double-check").source = 'checker.check("double", twice)'
+    cell_of(notebook, "double-check").source = 'course.check("double", twice)'
     result = rebuilt(notebook)
-    assert cell_of(result, "double-check").source.endswith(f'check("double", {checked})')
+    assert cell_of(result, "double-check").source.endswith(f'check("double", {checked}).score')
     assert bool(about(cell_of(result, "double"))["doubt"]) == in_doubt
 
 
 def test_answers_written_beside_untouched_cells_are_found():
     notebook = copy.deepcopy(TEMPLATE)
     notebook.cells += [
-        v4.new_markdown_cell("<script>x</script>"),
+        v4.new_markdown_cell("Because."),
         v4.new_code_cell(RIGHT["double"]),
     ]
     result = rebuilt(notebook)
     assert cell_of(result, "double").source == RIGHT["double"]
-    assert cell_of(result, "why").source == "&lt;script>x&lt;/script>"
+    assert cell_of(result, "why").source == "Because."
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ RIGHT = {
 }
 CHECKER = f"""
 import os
+from types import SimpleNamespace
 from IPython.display import display
 
 def check(id_, function):
@@ -34,7 +35,7 @@ def check(id_, function):
                   findings=[] if right else [finding], seed=os.environ.get("TFDATA_COURSE_SEED"))
     page = f"<b>{{id_}} is {{status}}</b>"
     display({{"{RECORD_MIME_TYPE}": record, "text/html": page}}, raw=True)
-    return score
+    return SimpleNamespace(score=score, record=lambda: record)
 """
 
 
@@ -45,7 +46,7 @@ def _roles(id_, *, solution=False, points=None):
 
 
 def master():
-    cells = [v4.new_markdown_cell("# Toy"), v4.new_code_cell("import checker")]
+    cells = [v4.new_markdown_cell("# Toy"), v4.new_code_cell("import checker as course")]
     for id_ in ("double", "square"):
         about = {"starter": f"def {id_}(x):\n    return x", "points": 2}
         hidden = "### BEGIN HIDDEN TESTS\nassert 'secret test'\n### END HIDDEN TESTS\n"
@@ -55,7 +56,8 @@ def master():
                 RIGHT[id_], metadata={**_roles(id_, solution=True), "tfdata_course": about}
             ),
             v4.new_code_cell(
-                f'{hidden}checker.check("{id_}", {id_})', metadata=_roles(f"{id_}-check", points=2)
+                f'{hidden}course.check("{id_}", {id_}).score',
+                metadata=_roles(f"{id_}-check", points=2),
             ),
         ]
     cells += [

@@ -70,6 +70,9 @@ def check(exercise_id: str, answer: Answer) -> Result:
     else:
         _save_progress(result)
     feedback.show_result(result)
+    if os.environ.get("NBGRADER_EXECUTION") == "validate" and result.status != "passed":
+        # Validate quotes a cell's stderr. Without any, it calls every shortfall partial credit.
+        print(feedback.validation_text(result), file=sys.stderr)
     return result
 
 

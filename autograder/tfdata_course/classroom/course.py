@@ -1,6 +1,7 @@
 """A class folder: its nbgrader configuration, its paths and its gradebook."""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 import warnings
@@ -11,12 +12,15 @@ from typing import Any
 import filelock
 import nbformat
 from nbformat import NotebookNode
+from nbgrader import api
 from nbgrader.api import Gradebook
 from nbgrader.coursedir import CourseDirectory
 from sqlalchemy.exc import DatabaseError
 from traitlets import Bool, Float, Integer
 from traitlets.config import Config, Configurable, PyFileConfigLoader
 
+from tfdata_course.catalog import METADATA_KEY
+from tfdata_course.classroom.roster import Student
 from tfdata_course.errors import UserError
 from tfdata_course.marking.kernel import KernelLimits
 
@@ -38,6 +42,7 @@ class KernelSettings(Configurable):
     processes = Integer(KernelLimits.processes, min=4).tag(config=True)
     output_mb = Float(KernelLimits.output_mb, min=0.1).tag(config=True)
     sandbox = Bool(True).tag(config=True)
+    fork = Bool(True).tag(config=True)
 
     @classmethod
     def section_names(cls) -> list[str]:
@@ -72,6 +77,7 @@ class Course:
         except Exception as error:  # the file is the instructor's own Python
             raise UserError(f"{CONFIG_FILE} cannot be used: {error}") from error
         self.directory = self.coursedir()
+        self._lock = filelock.FileLock(self.root / ".lock", timeout=0)
 
     def coursedir(self, **selection: str) -> CourseDirectory:
         return CourseDirectory(config=self.config, root=str(self.root), **selection)
@@ -84,13 +90,25 @@ class Course:
     def notebook(self, step: str, assignment: str, student: str = ".") -> Path:
         return self.folder(step, assignment, student) / f"{assignment}.ipynb"
 
-    def students_in(self, step: str, assignment: str) -> list[str]:
+    def students_in(self, step: str, assignment: str, only: str | None = None) -> list[str]:
         top = self.root / getattr(self.directory, f"{step}_directory")
-        names = sorted(path.name for path in top.glob("[!.]*"))
+        names = [only] if only else sorted(path.name for path in top.glob("[!.]*"))
         return [name for name in names if self.folder(step, assignment, name).is_dir()]
 
     def gradebook(self) -> Gradebook:
         return Gradebook(self.directory.db_url, self.directory.course_id or "default_course")
+
+    @staticmethod
+    def enrolled(gradebook: Gradebook, only: str | None = None) -> list[Student]:
+        columns = [getattr(api.Student, field.name) for field in dataclasses.fields(Student)]
+        query = gradebook.db.query(*columns)
+        rows = query.filter(api.Student.id == only) if only else query
+        return [Student(*(value or "" for value in row)) for row in rows]
+
+    def is_ours(self, assignment: str) -> bool:
+        """Whether it has been released with our exercises, and is no plain nbgrader one."""
+        path = self.notebook("release", assignment)
+        return path.is_file() and METADATA_KEY in nbformat.read(path, 4).metadata
 
     @functools.cached_property
     def assignments(self) -> list[str]:
@@ -138,12 +156,19 @@ class Course:
     @contextlib.contextmanager
     def exclusively(self) -> Iterator[None]:
         """One process at a time writes submissions and grades. A killed one leaves no lock."""
-        lock = filelock.FileLock(self.root / ".lock")
         try:
-            lock.acquire(timeout=0)
+            self._lock.acquire()
         except filelock.Timeout as error:
-            raise UserError("Another `tfdata-course class` command is at work here.") from error
+            raise UserError("Another command is at work on this class. Wait for it.") from error
         try:
             yield
         finally:
-            lock.release()
+            self._lock.release()
+
+    @contextlib.contextmanager
+    def unless_busy(self) -> Iterator[bool]:
+        """For readers: whether they may write too. A class may be in use, or read-only."""
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(UserError, OSError):
+                stack.enter_context(self.exclusively())
+            yield self._lock.is_locked

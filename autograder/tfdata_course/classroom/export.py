@@ -2,10 +2,17 @@
 
 import csv
 import io
+from pathlib import Path
 from typing import Any
 
+from nbgrader.api import Gradebook
+from nbgrader.plugins import ExportPlugin
+
+from tfdata_course.classroom.assignment import Assignment
+from tfdata_course.classroom.course import Course
 from tfdata_course.classroom.platforms import GRADE_SHEETS
-from tfdata_course.classroom.standings import Standing
+from tfdata_course.classroom.standings import Standing, standings
+from tfdata_course.folders import write_whole
 
 Rows = list[list[Any]]
 # For each assignment: what its exercises are worth, and everyone's standing in one order.
@@ -53,8 +60,45 @@ def _cell(value: Any) -> Any:
     return value
 
 
-def as_csv(results: Results, layout: str) -> bytes:
+def _as_text(rows: Rows) -> str:
     text = io.StringIO()
-    csv.writer(text).writerows([map(_cell, row) for row in _rows(results, layout)])
+    csv.writer(text).writerows([map(_cell, row) for row in rows])
+    return text.getvalue()
+
+
+def as_csv(results: Results, layout: str) -> bytes:
     # Excel needs the byte-order mark to read accents; an importer may take it for a heading.
-    return text.getvalue().encode("utf-8-sig" if layout == "csv" else "utf-8", errors="replace")
+    encoding = "utf-8-sig" if layout == "csv" else "utf-8"
+    return _as_text(_rows(results, layout)).encode(encoding, errors="replace")
+
+
+class NbgraderExport(ExportPlugin):
+    """`nbgrader export`, in its usual columns. A score that is not final is left empty."""
+
+    def export(self, gradebook: Gradebook) -> None:
+        course = Course(Path(self.parent.coursedir.root), self.config)
+        head = ["assignment", "duedate", "timestamp", "student_id", "last_name", "first_name"]
+        rows = [[*head, "email", "raw_score", "late_submission_penalty", "score", "max_score"]]
+        for name in sorted(each.name for each in gradebook.assignments):
+            if not self.assignment or name in map(str, self.assignment):
+                rows += self._rows(course, gradebook, name)
+        write_whole(Path(self.to or "grades.csv"), _as_text(rows).encode(errors="replace"))
+
+    def _rows(self, course: Course, gradebook: Gradebook, name: str) -> Rows:
+        found = standings(Assignment(course, name)) if course.is_ours(name) else []
+        waiting = {s.student.id for s in found if s.state not in ("final", "no submission")}
+        if waiting:
+            self.log.warning(f"{name} is not final for: {', '.join(sorted(waiting))}")
+        gradebook.db.expire_all()
+        assignment, rows = gradebook.find_assignment(name), []
+        submitted = {each.student_id: each for each in assignment.submissions}
+        for s in course.enrolled(gradebook):
+            if self.student and s.id not in map(str, self.student):
+                continue
+            work = submitted.get(s.id)
+            raw, penalty = (work.score, work.late_submission_penalty) if work else (0.0, 0.0)
+            sums = ["", "", ""] if s.id in waiting else [raw, penalty, max(raw - penalty, 0.0)]
+            who = [s.id, s.last_name, s.first_name, s.email]
+            dates = [assignment.duedate, work and work.timestamp]
+            rows.append([name, *dates, *who, *sums, assignment.max_score])
+        return rows

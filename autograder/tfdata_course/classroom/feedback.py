@@ -1,28 +1,53 @@
-"""nbgrader's feedback pages, for the students whose marks are final."""
+"""Feedback pages, for the students whose marks are final."""
 
 import io
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
-from nbgrader.converters import GenerateFeedback
-
-from tfdata_course.classroom import deadlines, standings
-from tfdata_course.classroom.coordinator import Assignment
+from tfdata_course.classroom import handback, ledger, pages, standings
+from tfdata_course.classroom.assignment import Assignment
 from tfdata_course.folders import write_whole
 
 
-def generate(assignment: Assignment, unfinished: bool) -> tuple[dict[str, Path], list[str]]:
-    """Each student's page, and who was left out. A page shows an open mark as 0."""
+def generate(
+    assignment: Assignment,
+    unfinished: bool = False,
+    is_chosen: Callable[[str], bool] = lambda student: True,
+) -> tuple[dict[str, Path], list[str]]:
+    """Each student's page, and who was left out. Any older page of theirs is withdrawn."""
     course, name = assignment.course, assignment.name
-    deadlines.update_penalties(course, name)
-    wanted = ("final", "held", "to mark") if unfinished else ("final",)
-    states = {standing.student.id: standing.state for standing in standings.standings(assignment)}
-    ready = [student for student, state in states.items() if state in wanted]
-    if ready:
-        others = ",".join(set(course.students_in("autograded", name)) - set(ready))
-        course.convert(GenerateFeedback, force=True, assignment_id=name, student_id_exclude=others)
-    pages = {s: course.folder("feedback", name, s) / f"{name}.html" for s in ready}
-    return pages, [s for s, state in states.items() if state not in (*wanted, "no submission")]
+    wanted = standings.GRADED if unfinished else ("final",)
+    written, left_out = {}, []
+    with ledger.opened(assignment) as book:
+        for standing in standings.settle(assignment, book):
+            student = standing.student.id
+            if standing.state == "no submission" or not is_chosen(student):
+                continue
+            if standing.state in wanted and (notebook := assignment.marked(student)):
+                written[student] = handback.page_path(course, name, student)
+                page = pages.for_student(name, notebook, standing)
+                write_whole(written[student], page.encode(errors="replace"))
+                handback.copy_stamps(course, name, student, "autograded", "feedback")
+                book.entries[student].record.page = standing.page_digest()
+            else:
+                handback.withdraw(course, name, student)
+                left_out.append(student)
+    return written, left_out
+
+
+def refresh(assignment: Assignment) -> list[str]:
+    """Leaves only pages that are true today, and returns who has none."""
+    course, name = assignment.course, assignment.name
+    with ledger.opened(assignment) as book:
+        found = standings.settle(assignment, book)
+        unknown = {id_ for id_, entry in book.entries.items() if not entry.record.page}
+    # The first release kept no record of what its pages showed.
+    generate(
+        assignment, False, lambda s: s in unknown and handback.page_path(course, name, s).exists()
+    )
+    students = (standing.student.id for standing in found if standing.state != "no submission")
+    return [s for s in students if not handback.page_path(course, name, s).exists()]
 
 
 def pack(pages: dict[str, Path], destination: Path) -> None:

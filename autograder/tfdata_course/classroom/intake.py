@@ -52,12 +52,7 @@ def enrol(course: Course, students: list[roster.Student]) -> None:
 
 def enrolled(course: Course) -> list[roster.Student]:
     with course.gradebook() as gradebook:
-        return [
-            roster.Student(
-                s.id, s.first_name or "", s.last_name or "", s.email or "", s.lms_user_id or ""
-            )
-            for s in gradebook.students
-        ]
+        return course.enrolled(gradebook)
 
 
 def import_download(

@@ -1,144 +1,85 @@
-"""Writes a marked notebook's scores to the gradebook, and reads a student's standing back."""
+"""The one record of each submission. It is a row of our own table in the gradebook, so it is
+written together with the scores, and none of nbgrader's commands deletes it."""
 
-import html
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-import nbformat
-from nbformat import NotebookNode, v4
-from nbgrader import utils
-from nbgrader.preprocessors import AssignLatePenalties
+import sqlalchemy as sql
+from nbgrader.api import Gradebook
 
-from tfdata_course.classroom.course import QUIET, Course
-from tfdata_course.classroom.submissions import TIMESTAMP_FILE
-from tfdata_course.folders import write_whole
-from tfdata_course.marking import verdicts
-from tfdata_course.marking.rebuild import grade_id, has_role
-from tfdata_course.marking.verdicts import UNGRADED, about
+from tfdata_course.classroom.marks import Mark
+from tfdata_course.errors import UserError
+from tfdata_course.marking.verdicts import Verdict
 
-REPORT_VERSION = 1
-_NOTICE_ID = "grading-notes"
-_FOR_RELEASING_FEEDBACK = (TIMESTAMP_FILE, "submission_secret.txt")
-
-
-@dataclass(frozen=True)
-class Mark:
-    """What the machine made of one graded cell."""
-
-    grade_id: str
-    score: float | None  # None: for a person to mark
-    held: bool
-    flag: str
-    verdict: verdicts.Verdict | None = None
-
-    @property
-    def name(self) -> str:
-        return self.verdict.id if self.verdict else self.grade_id
+VERSION = 1
+_TABLE = sql.Table(
+    "tfdata_course_record",
+    sql.MetaData(),
+    sql.Column("assignment", sql.String(128), primary_key=True),
+    sql.Column("student", sql.String(128), primary_key=True),
+    sql.Column("content", sql.Text, nullable=False),
+)
+# nbgrader sums each score in a subquery on these columns, and has no index on them.
+_INDEXED = {"grade": "notebook_id", "comment": "notebook_id", "submitted_notebook": "assignment_id"}
 
 
-def marks(notebook: NotebookNode) -> list[Mark]:
-    doubts = {grade_id(cell): about(cell).get("doubt", "") for cell in notebook.cells}
-    found = []
-    for cell in notebook.cells:
-        id_ = grade_id(cell)
-        for verdict in verdicts.of_cell(cell):
-            doubt = doubts.get(verdict.id, "")
-            score = None if verdict.status == UNGRADED else verdict.score
-            flag = " ".join(dict.fromkeys(filter(None, (doubt, verdict.flag))))
-            found.append(Mark(id_, score, verdict.held or bool(doubt), flag, verdict))
-        if not verdicts.of_cell(cell) and (has_role(cell, "grade") or has_role(cell, "task")):
-            found.append(_plain_mark(cell, doubts[id_]))
-    return found
+@dataclass
+class Record:
+    """Its mappings are by grade id. Marks given by hand are in nbgrader's own tables."""
+
+    fingerprint: str = ""  # empty until it is graded
+    seed: int | None = None
+    marks: list[Mark] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    interrupted: bool = False
+    awaits_retry: bool = False
+    points: dict[str, float] = field(default_factory=dict)  # what the marks were given out of
+    by_hand: dict[str, float] = field(default_factory=dict)  # as last seen
+    outdated: dict[str, str] = field(default_factory=dict)  # why a person must look again
+    flags: list[str] = field(default_factory=list)  # those raised in Formgrader
+    flagged_by_hand: bool = False
+    page: str = ""  # a digest of what the feedback page shows
+    extension_hours: float = 0  # until nbgrader has a submission to keep it in
+    version: int = VERSION
 
 
-def _plain_mark(cell: NotebookNode, doubt: str) -> Mark:
-    """A written answer, or an instructor's ordinary nbgrader test."""
-    if doubt or has_role(cell, "task"):
-        return Mark(grade_id(cell), None, bool(doubt), doubt)
-    if about(cell).get("elsewhere"):
-        return Mark(grade_id(cell), None, False, "Its cell is untouched; look in the added cells.")
-    try:
-        score, _ = utils.determine_grade(cell)
-    except (KeyError, ValueError) as error:
-        return Mark(grade_id(cell), None, True, f"The test's value is not a score: {error}.")
-    return Mark(
-        grade_id(cell), score, False, cell.outputs[0].evalue if about(cell).get("skipped") else ""
-    )
+class Table:
+    """One assignment's records. They are committed with the gradebook's session."""
+
+    def __init__(self, gradebook: Gradebook, assignment: str, student: str | None = None) -> None:
+        self._session, self._assignment = gradebook.db, assignment
+        self._exists = sql.inspect(gradebook.engine).has_table(_TABLE.name)
+        query = sql.select(_TABLE.c.student, _TABLE.c.content).filter_by(assignment=assignment)
+        query = query.filter_by(student=student) if student else query
+        self._stored = dict(self._session.execute(query).all()) if self._exists else {}
+
+    def get(self, student: str) -> Record:
+        stored = json.loads(self._stored.get(student, "{}"))
+        if stored.get("version", VERSION) > VERSION:
+            raise UserError("This class was graded with a newer tfdata-course. Upgrade this one.")
+        return Record(**{**stored, "marks": list(map(_mark, stored.get("marks", [])))})
+
+    def put(self, student: str, record: Record) -> None:
+        content = json.dumps(record, default=vars)
+        if content == self._stored.get(student):
+            return
+        if not self._exists:
+            _create(self._session.connection())
+            self._exists = True
+        key = {"assignment": self._assignment, "student": student}
+        change = _TABLE.update().filter_by(**key) if student in self._stored else _TABLE.insert()
+        self._session.execute(change, {**key, "content": content})
+        self._stored[student] = content
 
 
-def notes(notebook: NotebookNode) -> list[str]:
-    """Remarks on the submission as a whole."""
-    from_cells = [about(cell).get("note") for cell in notebook.cells]
-    return list(dict.fromkeys(filter(None, [*about(notebook).get("notes", []), *from_cells])))
+def _mark(stored: dict[str, Any]) -> Mark:
+    return Mark(**{**stored, "verdict": stored["verdict"] and Verdict(**stored["verdict"])})
 
 
-def flags(found: list[Mark]) -> list[str]:
-    """Exercises with the same flag share a line."""
-    names: dict[str, list[str]] = {}
-    for mark in found:
-        if mark.flag:
-            names.setdefault(mark.flag, []).append(mark.name)
-    return [f"{', '.join(which)}: {flag}" for flag, which in names.items()]
-
-
-def load(course: Course, assignment: str, student: str) -> NotebookNode | None:
-    """The marked notebook, if it was marked here."""
-    try:
-        stored = json.loads(course.notebook("autograded", assignment, student).read_bytes())
-        notebook = v4.to_notebook(stored)
-    except (OSError, ValueError):
-        return None
-    return notebook if about(notebook).get("report") == REPORT_VERSION else None
-
-
-def save(course: Course, assignment: str, student: str, notebook: NotebookNode) -> None:
-    """The notebook goes last: until it is there, the next run grades this student again."""
-    found = marks(notebook)
-    with course.gradebook() as gradebook:
-        gradebook.update_or_create_student(student)
-        gradebook.update_or_create_submission(
-            assignment, student, timestamp=about(notebook)["timestamp"]
-        )
-        stored = gradebook.find_submission_notebook(assignment, assignment, student)
-        _write_marks(stored, found, notebook)
-        gradebook.db.commit()
-    assign_late_penalty(course, assignment, student)
-
-    path = course.notebook("autograded", assignment, student)
-    for name in _FOR_RELEASING_FEEDBACK:
-        original = course.folder("submitted", assignment, student) / name
-        if original.is_file() and not original.is_symlink():
-            write_whole(path.with_name(name), original.read_bytes())
-    _add_notice(notebook, [*notes(notebook), *flags(found)])
-    about(notebook)["report"] = REPORT_VERSION
-    write_whole(path, nbformat.writes(notebook).encode(errors="replace"))
-
-
-def _write_marks(stored: Any, found: list[Mark], notebook: NotebookNode) -> None:
-    """A person's marks and comments are never touched."""
-    grades = {grade.name: grade for grade in stored.grades}
-    for mark in found:
-        grade = grades[mark.grade_id]
-        grade.auto_score = mark.score
-        if grade.manual_score is None:
-            grade.needs_manual_grade = mark.held or mark.score is None
-        elif about(notebook).get("resubmitted"):
-            grade.needs_manual_grade = True
-    if any(mark.held and grades[mark.grade_id].manual_score is None for mark in found):
-        stored.flagged = True
-
-
-def assign_late_penalty(course: Course, assignment: str, student: str) -> None:
-    names = {"assignment": assignment, "notebook": assignment, "student": student}
-    resources = {"nbgrader": {**names, "db_url": course.directory.db_url}}
-    step = AssignLatePenalties(config=course.config, log=QUIET)
-    step.preprocess(v4.new_notebook(), resources)
-
-
-def _add_notice(notebook: NotebookNode, lines: list[str]) -> None:
-    notebook.cells = [cell for cell in notebook.cells if cell.get("id") != _NOTICE_ID]
-    if lines:
-        items = "".join(f"<li>{html.escape(' '.join(line.split()))}</li>" for line in lines)
-        text = f"<div><strong>Notes from the autograder</strong><ul>{items}</ul></div>"
-        notebook.cells.insert(0, v4.new_markdown_cell(text, id=_NOTICE_ID))
+def _create(connection: sql.Connection) -> None:
+    _TABLE.create(connection)
+    for name, column in _INDEXED.items():
+        table = sql.Table(name, sql.MetaData(), sql.Column(column))
+        index = sql.Index(f"tfdata_course_{name}", table.c[column])
+        index.create(connection, checkfirst=True)

@@ -50,18 +50,19 @@ def imported(placements: Placements) -> None:
 
 
 @contextlib.contextmanager
-def progress(total: int, warn_unconfined: bool) -> Iterator[Callable[[str, NotebookNode], None]]:
+def progress(
+    total: int, warn_unconfined: bool
+) -> Iterator[Callable[[Standing, NotebookNode], None]]:
     """A bar in a terminal, and a line for each student once their marks are safe."""
     with Progress(console=_console(), transient=True, disable=not _console().is_terminal) as bar:
         task = bar.add_task("Grading", total=total)
 
-        def show(student: str, notebook: NotebookNode) -> None:
+        def show(standing: Standing, notebook: NotebookNode) -> None:
             bar.advance(task)
-            found = marking.of_notebook(notebook)
-            score, most = sum(v.score for v in found), sum(v.max_score or 0 for v in found)
-            line = f"[{bar.tasks[0].completed:g}/{total}] {student}: {score:g} of {most:g}"
-            if any(verdict.held for verdict in found):
-                line += ", not settled"
+            most = sum(line.question.points for line in standing.lines)
+            score = f"{standing.so_far:g} of {most:g}, " if standing.lines else ""
+            line = f"[{bar.tasks[0].completed:g}/{total}] {standing.student.id}: "
+            line += score + standing.state
             if warn_unconfined and marking.about(notebook).get("confined") is False:
                 line += " (unconfined: its worker has no bubblewrap)"
             say(line)
@@ -85,9 +86,9 @@ def summary(points: dict[str, float], standings: list[Standing]) -> None:
     verdicts = [verdict for standing in standings for verdict in standing.verdicts]
     counts = Counter((verdict.id, verdict.status) for verdict in verdicts)
     statuses = ("passed", "partial", "failed", "not_attempted")
-    rows = []
+    rows, everyone = [], [standing.scores for standing in standings]
     for name, most in points.items():
-        scores = [score for s in standings if (score := s.scores.get(name)) is not None]
+        scores = [score for each in everyone if (score := each.get(name)) is not None]
         mean = f"{sum(scores) / len(scores):.1f} of {most:g}" if scores else ""
         rows.append([name, mean, *(counts[name, status] or "" for status in statuses)])
     _table(["Exercise", "Mean", "Passed", "Partial", "Failed", "Not tried"], rows)

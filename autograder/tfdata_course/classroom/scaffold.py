@@ -11,7 +11,9 @@ from nbformat import NotebookNode
 from nbgrader.converters import GenerateAssignment
 
 from tfdata_course.classroom import masters
+from tfdata_course.classroom.assignment import Assignment
 from tfdata_course.classroom.course import CONFIG_FILE, Course
+from tfdata_course.classroom.standings import standings
 from tfdata_course.errors import UserError
 from tfdata_course.folders import write_whole
 from tfdata_course.marking.rebuild import grade_id
@@ -56,10 +58,13 @@ def publish(
                 before = {cell.name for n in known.notebooks for cell in n.source_cells}
                 if before != set(filter(None, map(grade_id, master.cells))):
                     raise UserError(
-                        f"{assignment} has graded work or extensions, so nbgrader cannot add or "
+                        f"{assignment} has graded work, so nbgrader cannot add or "
                         "remove its exercises. To cancel one, give it 0 points."
                     )
+    if course.is_ours(assignment):
+        standings(Assignment(course, assignment))  # records what the marks were given out of
     for name, content in files.items():
         write_whole(course.folder("source", assignment) / name, content)
     write_whole(course.notebook("source", assignment), nbformat.writes(master).encode())
     course.convert(GenerateAssignment, assignment_id=assignment, force=True)
+    standings(Assignment(course, assignment))  # no mark stays above its new maximum

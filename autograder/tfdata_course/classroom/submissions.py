@@ -74,17 +74,29 @@ def is_other_work(template: NotebookNode, content: bytes) -> bool:
         return False
 
 
-def read(folder: Path, template: NotebookNode) -> Submission:
-    timestamp, receipt = timestamp_in(folder), receipt_in(folder)
-    notes = [str(receipt.note)] if receipt and receipt.note else []
-    if timestamp is None and (folder / TIMESTAMP_FILE).exists():
-        notes.append(f"{TIMESTAMP_FILE} holds no date, so lateness is unknown.")
-    paths = [
+def _notebooks_in(folder: Path) -> list[Path]:
+    return [
         path
         for path in sorted(folder.rglob("*.[iI][pP][yY][nN][bB]"))
         if path.resolve().is_relative_to(folder.resolve())  # a link could lead to the master
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     ]
+
+
+def lone_notebook(folder: Path) -> Submission:
+    """The folder's only notebook, whatever is in it."""
+    with contextlib.suppress(ValueError, notebook_file.UnreadableNotebook):
+        (path,) = _notebooks_in(folder)
+        return Submission(notebook_file.read_bytes(path), "", timestamp_in(folder))
+    return Submission()
+
+
+def read(folder: Path, template: NotebookNode) -> Submission:
+    timestamp, receipt = timestamp_in(folder), receipt_in(folder)
+    notes = [str(receipt.note)] if receipt and receipt.note else []
+    if timestamp is None and (folder / TIMESTAMP_FILE).exists():
+        notes.append(f"{TIMESTAMP_FILE} holds no date, so lateness is unknown.")
+    paths = _notebooks_in(folder)
     try:
         relevant = [p for p in paths if not is_other_work(template, notebook_file.read_bytes(p))]
         if not relevant:

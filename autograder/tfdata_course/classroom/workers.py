@@ -10,7 +10,7 @@ from importlib import metadata
 from nbformat import NotebookNode
 
 from tfdata_course.errors import UserError
-from tfdata_course.marking import running
+from tfdata_course.marking import forking, running
 from tfdata_course.marking.kernel import Setting
 
 VERSION = metadata.version("tfdata-course")
@@ -26,7 +26,9 @@ class Workers:
 @contextlib.contextmanager
 def local(jobs: int) -> Iterator[Workers]:
     cancel = threading.Event()
-    with ThreadPoolExecutor(jobs) as pool:
+    with contextlib.ExitStack() as stack:
+        stack.callback(forking.stop_servers)
+        pool = stack.enter_context(ThreadPoolExecutor(jobs))
 
         def submit(notebook: NotebookNode, setting: Setting) -> Future[NotebookNode]:
             return pool.submit(running.mark, notebook, setting, cancel)

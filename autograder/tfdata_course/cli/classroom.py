@@ -18,6 +18,7 @@ from tfdata_course.errors import UserError
 from tfdata_course.folders import write_whole
 
 if TYPE_CHECKING:
+    from tfdata_course.classroom.assignment import Assignment
     from tfdata_course.classroom.course import Course
 
 app = typer.Typer(
@@ -51,6 +52,12 @@ def _class_here(*, writing: bool = True) -> Iterator["Course"]:
         course = Course(Path.cwd())
         with gradebook_errors(), course.exclusively() if writing else contextlib.nullcontext():
             yield course
+
+
+def _assignment(course: "Course", name: str) -> "Assignment":
+    from tfdata_course.classroom.assignment import Assignment
+
+    return Assignment(course, course.require(name))
 
 
 def _chosen(course: "Course", names: list[str] | None) -> list[str]:
@@ -90,7 +97,8 @@ def edit(
     with _class_here() as course:
         import nbformat
 
-        from tfdata_course.classroom import masters, reports, scaffold, standings
+        from tfdata_course.classroom import masters, reports, scaffold
+        from tfdata_course.classroom.assignment import questions
 
         assignment = course.require(assignment)
         master = nbformat.read(course.notebook("source", assignment), 4)
@@ -100,8 +108,8 @@ def edit(
             masters.drop(master, id_)
         if drop or points:
             scaffold.publish(course, assignment, master, {})
-        for name, worth in standings.points(master).items():
-            reports.say(f"{worth:>5g}  {name}")
+        for question in questions(master):
+            reports.say(f"{question.points:>5g}  {question.name}")
 
 
 def _id_and_points(setting: str) -> tuple[str, float]:
@@ -134,7 +142,7 @@ def due(
     with _class_here() as course:
         from tfdata_course.classroom import deadlines
 
-        date = deadlines.set_due(course, course.require(assignment), when)
+        date = deadlines.set_due(_assignment(course, assignment), when)
         typer.echo(f"{assignment} is due at {date:%Y-%m-%d %H:%M} UTC.")
 
 
@@ -153,7 +161,7 @@ def extend(
         sources = map(context.get_parameter_source, ("days", "hours"))
         if all(source and source.name == "DEFAULT" for source in sources):
             raise UserError("Say how long, with --days or --hours. --days 0 removes an extension.")
-        date = deadlines.extend(course, course.require(assignment), student, days * 24 + hours)
+        date = deadlines.extend(_assignment(course, assignment), student, days * 24 + hours)
         typer.echo(f"For {student}, {assignment} is due at {date:%Y-%m-%d %H:%M} UTC.")
 
 
@@ -209,7 +217,7 @@ def grade(
 
         with workers.cluster(scheduler) if scheduler else workers.local(jobs) as pool:
             for name in names:
-                assignment = coordinator.Assignment(course, name)
+                assignment = _assignment(course, name)
                 wanted = set(
                     student or (submitted[name] if force else coordinator.outstanding(assignment))
                 )
@@ -223,7 +231,7 @@ def grade(
                     len(students), course.settings.sandbox and bool(scheduler)
                 ) as show:
                     coordinator.grade(assignment, students, pool, seed, show)
-                found = list(standings.standings(assignment))
+                found = standings.standings(assignment)
                 reports.states(name, found)
                 reports.flags(found)
 
@@ -232,14 +240,16 @@ def grade(
 def feedback(
     assignment: Name,
     pack: Annotated[Path | None, Option("--zip", help="Also pack the pages here.")] = None,
-    unfinished: Annotated[bool, Option("--unfinished", help="Include open marks, as 0.")] = False,
+    unfinished: Annotated[
+        bool, Option("--unfinished", help="Include those with open marks.")
+    ] = False,
 ) -> None:
     """Write a feedback page for each student whose marks are final."""
     with _class_here() as course:
-        from tfdata_course.classroom import coordinator, reports
         from tfdata_course.classroom import feedback as pages
+        from tfdata_course.classroom import reports
 
-        chosen = coordinator.Assignment(course, course.require(assignment))
+        chosen = _assignment(course, assignment)
         written, left_out = pages.generate(chosen, unfinished)
         if pack:
             pages.pack(written, pack)
@@ -249,10 +259,10 @@ def feedback(
 
 
 def _results(course: "Course", names: list[str] | None) -> Any:
-    from tfdata_course.classroom import coordinator, standings
+    from tfdata_course.classroom import standings
 
-    chosen = [coordinator.Assignment(course, name) for name in _chosen(course, names)]
-    return {a.name: (standings.points(a.template), list(standings.standings(a))) for a in chosen}
+    chosen = [_assignment(course, name) for name in _chosen(course, names)]
+    return {a.name: (a.points, standings.standings(a)) for a in chosen}
 
 
 @app.command()
@@ -263,11 +273,9 @@ def export(
 ) -> None:
     """Write the grades as CSV. A total that is not final is left empty."""
     with _class_here() as course:
-        from tfdata_course.classroom import deadlines, reports
+        from tfdata_course.classroom import reports
         from tfdata_course.classroom.export import as_csv
 
-        for name in _chosen(course, assignments):
-            deadlines.update_penalties(course, name)
         results = _results(course, assignments)
         to = to or Path("grades.csv" if layout == Layout.CSV else f"grades-{layout}.csv")
         write_whole(to, as_csv(results, layout))

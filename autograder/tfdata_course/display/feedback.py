@@ -1,5 +1,6 @@
 """A check's feedback, hints, solutions and progress, as HTML and as text."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,10 +13,17 @@ from tfdata_course.grading.result import RECORD_MIME_TYPE, Result, Status
 from tfdata_course.measure.capture import captured_output
 
 _PRINTED_LINES = 12
+_VALIDATION_WIDTH = 80
 
 
 def result_text(result: Result) -> str:
     return render("result.txt", result=result, printed=_first_lines(result.printed))
+
+
+def validation_text(result: Result) -> str:
+    """Narrow, because nbgrader cuts longer lines short."""
+    lines = render("validation.txt", result=result).splitlines()
+    return "\n".join(textwrap.fill(line, _VALIDATION_WIDTH) for line in lines)
 
 
 def result_html(result: Result) -> str:

@@ -22,7 +22,7 @@ from jupyter_client.blocking import BlockingKernelClient
 from jupyter_client.connect import write_connection_file
 from nbformat import NotebookNode, ValidationError, v4
 
-from tfdata_course.marking import sandbox
+from tfdata_course.marking import forking, referee, sandbox
 
 _POLL_SECONDS = 0.2
 _START_SECONDS = 180
@@ -50,6 +50,7 @@ class Setting:
     folder: Path | None = None  # an existing working folder instead
     confine: bool = False  # where bubblewrap is installed
     hidden: Sequence[str] = ()
+    preload: Sequence[str] | None = None  # modules for a fork server; None starts Python afresh
 
     @property
     def confined(self) -> bool:
@@ -75,7 +76,7 @@ class Cancelled(Exception):
 class Kernel:
     def __init__(
         self,
-        process: psutil.Popen,
+        process: psutil.Popen | forking.Forked,
         client: BlockingKernelClient,
         limits: KernelLimits,
         cancel: threading.Event,
@@ -92,15 +93,25 @@ class Kernel:
             self._client.kernel_info()
             with contextlib.suppress(queue.Empty):
                 while True:
-                    if self._client.get_iopub_msg(timeout=0.5)["msg_type"] == "status":
+                    if self._client.get_iopub_msg(timeout=0.1)["msg_type"] == "status":
                         return
         raise Stopped("timed-out", "did not answer")
 
     def run(self, source: str) -> list[NotebookNode]:
-        request = self._client.execute(source, allow_stdin=False, stop_on_error=False)
+        return self._collect(self._client.execute(source, allow_stdin=False, stop_on_error=False))[
+            0
+        ]
+
+    def ask_referee(self, **content: Any) -> tuple[list[NotebookNode], list[dict[str, Any]]]:
+        """The outputs, and the reports: one, unless something else poses as the referee."""
+        request = self._client.session.msg(referee.REQUEST, content)
+        self._client.shell_channel.send(request)
+        return self._collect(request["header"]["msg_id"])
+
+    def _collect(self, request: str) -> tuple[list[NotebookNode], list[dict[str, Any]]]:
         deadline = time.monotonic() + self._limits.cell_seconds
         outputs: list[NotebookNode] = []
-        size = 0
+        reports, size = [], 0
         while time.monotonic() < deadline:
             self._watch()
             message = self._next_message()
@@ -114,8 +125,10 @@ class Kernel:
                     outputs.append(v4.output_from_msg(message))
             elif message["msg_type"] == "clear_output":
                 outputs.clear()
+            elif message["msg_type"] == referee.REPORT:
+                reports.append(message["content"])
             elif message["content"].get("execution_state") == "idle":
-                return outputs
+                return outputs, reports
         raise Stopped("timed-out", f"was still running after {self._limits.cell_seconds:g} s")
 
     def _next_message(self) -> dict[str, Any] | None:
@@ -169,11 +182,13 @@ def started(setting: Setting, cancel: threading.Event) -> Iterator[Kernel]:
 
         context = zmq.Context()
         context.setsockopt(zmq.MAXMSGSIZE, _MAX_MESSAGE_BYTES)
+        context.setsockopt(zmq.RECONNECT_IVL, 10)
         stack.callback(context.destroy, linger=0)
         client = BlockingKernelClient(connection_file=connection, context=context)
         client.load_connection_file()
 
-        kernel = Kernel(_launch(setting, folder, connection, log), client, setting.limits, cancel)
+        process = _launch(stack, setting, folder, connection, log)
+        kernel = Kernel(process, client, setting.limits, cancel)
         stack.callback(kernel.kill)
         client.start_channels(stdin=False, hb=False, control=False)
         try:
@@ -195,7 +210,9 @@ def _connection_file(folder: Path, confined: bool) -> str:
     return path
 
 
-def _launch(setting: Setting, folder: Path, connection: str, log: Any) -> psutil.Popen:
+def _launch(
+    stack: contextlib.ExitStack, setting: Setting, folder: Path, connection: str, log: Any
+) -> psutil.Popen | forking.Forked:
     working = setting.folder or folder / "work"
     working.mkdir(exist_ok=True)
     for name, content in setting.files.items():
@@ -203,21 +220,21 @@ def _launch(setting: Setting, folder: Path, connection: str, log: Any) -> psutil
         (working / name).write_bytes(content)
 
     (folder / "ipython").mkdir()
-    command = [sys.executable, "-P", "-m", "tfdata_course.marking.launcher"]
-    command += [str(int(setting.limits.output_mb * 2**20)), "-f", connection]
-    command += ["--HistoryManager.enabled=False", f"--ipython-dir={folder / 'ipython'}"]
-    if setting.confined:
-        command = sandbox.command(folder, working, setting.hidden) + command
-        variables = sandbox.environment()
-    else:  # the kernel ends itself if its parent is killed
-        variables = {
-            **os.environ,
-            **({"JPY_PARENT_PID": str(os.getpid())} if os.name == "posix" else {}),
-        }
+    arguments = [str(int(setting.limits.output_mb * 2**20)), "-f", connection]
+    arguments += ["--HistoryManager.enabled=False", f"--ipython-dir={folder / 'ipython'}"]
+    confine = sandbox.command(folder, working, setting.hidden) if setting.confined else []
+    inherited = sandbox.environment() if confine else os.environ
+    variables = {**inherited, "PIP_NO_INDEX": "1", **setting.variables}
+    if setting.preload is not None and (
+        forked := forking.start(stack, setting.preload, confine, arguments, working, variables, log)
+    ):
+        return forked
+    if not confine and os.name == "posix":  # the kernel ends itself if its parent is killed
+        variables["JPY_PARENT_PID"] = str(os.getpid())
     return psutil.Popen(
-        command,
+        [*confine, sys.executable, "-P", "-m", "tfdata_course.marking.launcher", *arguments],
         cwd=working,
-        env={**variables, "PIP_NO_INDEX": "1", **setting.variables},
+        env=variables,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=log,

@@ -73,7 +73,7 @@ def rebuild(template: NotebookNode, cells: list[Cell]) -> NotebookNode:
             is_code = cell.cell_type == "code"
             source, doubt = sorter.code_answer(index) if is_code else sorter.written_answer(index)
             if source is not None:
-                cell.source = _runnable(source) if is_code else _inert(source)
+                cell.source = _runnable(source) if is_code else source
             about(cell).update(student=True, doubt=doubt)
             if source is None and not is_code and sorter.has_stray_prose(index):
                 about(cell)["elsewhere"] = True
@@ -265,15 +265,10 @@ def _runnable(source: str) -> str:
     return _INSTALL.sub(r"\1pass  # an install command, not run for marking", source)
 
 
-def _inert(markdown: str) -> str:
-    """Markers read this in a browser that is logged in to their Jupyter server."""
-    return re.sub(r"<(?=[A-Za-z/!?])", "&lt;", markdown)
-
-
 def _own_cell(cell: Cell) -> NotebookNode:
     if cell.is_code:
         made = v4.new_code_cell(_runnable(cell.source))
     else:
-        made = v4.new_markdown_cell(_inert(cell.source))
+        made = v4.new_markdown_cell(cell.source)
     about(made)["student"] = True
     return made

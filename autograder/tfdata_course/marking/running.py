@@ -2,18 +2,19 @@
 
 import threading
 import time
+from typing import Any
 
 from nbformat import NotebookNode, v4
 
 from tfdata_course.grading.result import RECORD_MIME_TYPE
-from tfdata_course.marking import kernel, verdicts
+from tfdata_course.marking import kernel, reaching, verdicts
 from tfdata_course.marking.kernel import Setting, Stopped
 from tfdata_course.marking.rebuild import grade_id, has_role
 from tfdata_course.marking.verdicts import PENDING, UNGRADED, Verdict, about
 
 _KEPT_CHARACTERS = 200_000  # of one cell's output
 _KEPT_TEXT = 10_000
-_BEFORE_A_CHECK = "import tfdata_course as course"  # a learner may have used the name
+_TAMPERING = "tampering"
 
 
 class _Abandoned(Exception):
@@ -27,6 +28,9 @@ def mark(
     deadline = time.monotonic() + setting.limits.notebook_seconds
     about(notebook)["confined"] = setting.confined
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    for cell in cells:
+        if about(cell).get("student") and (name := reaching.reached(cell.source)):
+            _suspect(cell, f"reaches into the grader, through `{name[:100]}`")
     try:
         while any(map(_awaits_marking, cells)):
             with kernel.started(setting, cancel or threading.Event()) as running:
@@ -43,6 +47,20 @@ def abandon(notebook: NotebookNode, reason: str) -> None:
         if cell.cell_type == "code" and _awaits_marking(cell):
             _deny(cell, UNGRADED, "not-graded", reason)
             about(cell)["doubt"] = reason
+
+
+def tampering(notebook: NotebookNode) -> str:
+    """Why none of this notebook's checks can be believed, if that is so."""
+    return " ".join(filter(None, (about(cell).get(_TAMPERING) for cell in notebook.cells)))
+
+
+def _suspect(cell: NotebookNode, deed: str) -> None:
+    if id_ := grade_id(cell):
+        name = f"The answer to {id_.removesuffix('-check')}"
+    else:
+        start = cell.source.strip().partition("\n")[0][:60]
+        name = f"The added cell that starts with `{start}`"
+    about(cell)[_TAMPERING] = f"{name} {deed}."
 
 
 def reopen_inconclusive(notebook: NotebookNode) -> None:
@@ -64,7 +82,9 @@ def _run_until_stopped(running: kernel.Kernel, cells: list[NotebookNode], deadli
     for count, cell in enumerate(cells, 1):
         pending = verdicts.of_cell(cell)
         is_students = about(cell).get("student", False)
-        setting_up = setting_up and not is_students and not pending
+        if setting_up and (is_students or pending):
+            setting_up = False
+            _start_referee(running, cells)
         if about(cell).get("skipped") or (
             pending and not is_students and not _awaits_marking(cell)
         ):
@@ -74,9 +94,7 @@ def _run_until_stopped(running: kernel.Kernel, cells: list[NotebookNode], deadli
         if time.monotonic() > deadline:
             raise _Abandoned("The notebook as a whole ran out of time.")
         try:
-            if pending and not is_students:
-                running.run(_BEFORE_A_CHECK)
-            outputs = running.run(cell.source)
+            outputs, records = _run_cell(running, cell, setting_up)
         except Stopped as stop:
             if setting_up:
                 raise _Abandoned(f"The set-up cell {stop}.") from stop
@@ -85,7 +103,7 @@ def _run_until_stopped(running: kernel.Kernel, cells: list[NotebookNode], deadli
         errors = [output for output in outputs if output.output_type == "error"]
         if setting_up and errors:
             raise _Abandoned(f"The set-up cell raised {errors[0].ename}: {errors[0].evalue}"[:300])
-        decided = [verdicts.decide(verdict, outputs) for verdict in pending]
+        decided = [verdicts.decide(verdict, records, outputs) for verdict in pending]
         cell.update(outputs=_worth_keeping(cell, outputs), execution_count=count)
         if pending and _awaits_marking(cell):
             verdicts.store(cell, decided)
@@ -94,12 +112,47 @@ def _run_until_stopped(running: kernel.Kernel, cells: list[NotebookNode], deadli
                 return
 
 
+def _start_referee(running: kernel.Kernel, cells: list[NotebookNode]) -> None:
+    ids = [verdict.id for cell in cells for verdict in verdicts.of_cell(cell)]
+    try:
+        _report(running, ids=ids)
+    except Stopped as stop:
+        raise _Abandoned("The grader could not be loaded.") from stop
+
+
+def _report(running: kernel.Kernel, **request: Any) -> tuple[list[NotebookNode], dict[str, Any]]:
+    outputs, reports = running.ask_referee(**request)
+    if len(reports) != 1 or reports[0].keys() != {"records", "error", "changed"}:
+        raise Stopped(_TAMPERING, "interfered with the grader's report")
+    if changed := reports[0]["changed"]:
+        raise Stopped(_TAMPERING, f"changed `{changed!s:.100}`, which the grader uses")
+    return outputs, reports[0]
+
+
+def _run_cell(
+    running: kernel.Kernel, cell: NotebookNode, setting_up: bool
+) -> tuple[list[NotebookNode], list[Any]]:
+    """Its outputs, and the records of the checks that it made."""
+    if verdicts.of_cell(cell) and not about(cell).get("student"):
+        outputs, report = _report(running, source=cell.source)
+        if report["error"]:
+            name, value = report["error"]
+            outputs.append(v4.new_output("error", ename=name, evalue=value, traceback=[]))
+        return outputs, report["records"]
+    outputs = running.run(cell.source)
+    if not setting_up:
+        _report(running)
+    return outputs, verdicts.displayed_records(outputs)
+
+
 def _leave_out(cell: NotebookNode, cells: list[NotebookNode], stop: Stopped) -> None:
     checks = [other for other in cells if grade_id(other) == f"{grade_id(cell)}-check"]
     message = f"The code {stop}."
     for affected in (cell, *checks):
         _deny(affected, "failed", stop.code, message)
-    if not checks and not verdicts.of_cell(cell):
+    if stop.code == _TAMPERING:
+        _suspect(cell, f"{stop}, and was left out")
+    elif not checks and not verdicts.of_cell(cell):
         about(cell)["note"] = f"A cell that {stop} was left out."
 
 

@@ -77,6 +77,13 @@ def environment() -> dict[str, str]:
     }
 
 
+def environment_outside(home: Path) -> dict[str, str]:
+    """For a process that enters a sandbox later. Until then, /tmp is everybody's."""
+    for path in _font_lists():
+        shutil.copy(path, home)
+    return {**environment(), "HOME": str(home), "MPLCONFIGDIR": str(home)}
+
+
 def command(folder: Path, working: Path, hidden: Sequence[str]) -> list[str]:
     """Only `folder` and a private /tmp can be written. `hidden` folders are never shown."""
     pythons = {sys.prefix, sys.base_prefix}

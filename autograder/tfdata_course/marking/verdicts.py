@@ -51,10 +51,13 @@ def store(cell: NotebookNode, verdicts: Iterable[Verdict]) -> None:
     about(cell)["verdicts"] = from_dict([asdict(verdict) for verdict in verdicts])
 
 
-def decide(pending: Verdict, outputs: list[NotebookNode]) -> Verdict:
+def displayed_records(outputs: list[NotebookNode]) -> list[Any]:
+    return [output.get("data", {}).get(RECORD_MIME_TYPE) for output in outputs]
+
+
+def decide(pending: Verdict, records: list[Any], outputs: list[NotebookNode]) -> Verdict:
     """Only the check's own record earns points: never what the cell printed or ended in."""
     errors = [f"{out.ename}: {out.evalue}"[:300] for out in outputs if out.output_type == "error"]
-    records = [out.get("data", {}).get(RECORD_MIME_TYPE) for out in outputs]
     records = [r for r in records if isinstance(r, dict) and r.get("id") == pending.id]
     if errors or not records:
         return pending.without_result(
