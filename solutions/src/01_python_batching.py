@@ -8,9 +8,10 @@
 # check shows what is wrong, with a picture of what the code did. Then edit the function, run its
 # cell again, and run the check again. You may try as often as you like.
 #
-# The checks call your function on Fashion-MNIST images, in amounts and batch sizes that change every
-# time, so rely on the arguments and not on fixed numbers. Images and labels keep their types
-# throughout. If you are stuck, `course.hint("write_batcher")` gives one hint at a time; each
+# The checks call your function on Fashion-MNIST images, in amounts and batch sizes that change
+# every time, so rely on the arguments and not on fixed numbers. Images and labels keep their types
+# throughout. Each batch is judged as it arrives, so a loader may refill its arrays unless its task
+# says otherwise. If you are stuck, `course.hint("write_batcher")` gives one hint at a time; each
 # exercise's id is in its check.
 
 # %%
@@ -91,10 +92,10 @@ def evaluate(mean_loss, images, labels, batch_size):
 #         ...
 # ```
 #
-# The first epoch goes well, and the rest are suspiciously quick. Return a loader for which **every**
-# `for` loop is a whole epoch, fully shuffled into a new order: every example once, with its label,
-# in batches of `batch_size` and at most one shorter. That must hold even if the loop before it
-# stopped early, as when someone peeks at the first batch.
+# The first epoch goes well, and the rest are suspiciously quick. Return a loader for which
+# **every** `for` loop is a whole epoch, fully shuffled into a new order: every example once, with
+# its label, in batches of `batch_size` and at most one shorter. That must hold even if the loop
+# before it stopped early, as when someone peeks at the first batch. Only one loop runs at a time.
 
 
 # %% exercise="spent_generator"
@@ -116,9 +117,10 @@ def make_loader(images, labels, batch_size, rng):
 # `standardise` takes one 14×14 thumbnail **or an array of them**, and gives each a mean of 0 and a
 # standard deviation of 1.
 #
-# Yield the same batches, in the same order, with each image passed through `standardise` once. That
-# earns two points. The third is for an epoch **at least 3× as fast as the starter's**. The check
-# times the two in turn on your machine, so a slow computer is no handicap.
+# Yield the same batches, in the same order, with each image passed through `standardise` once. Like
+# the starter's, a batch must not change after you have yielded it. That earns two points. The third
+# is for an epoch **at least 3× as fast as the starter's**. The check times the two in turn on your
+# machine, so a slow computer is no handicap.
 
 
 # %% exercise="per_row_loop"

@@ -23,9 +23,9 @@ import tensorflow as tf
 # %% [markdown]
 # ## 1. Preprocessing that never happens
 #
-# `examples` is a dataset of `(image, label)` pairs, and `steps` is a list of any number of functions
-# that each take and return such a pair. The code runs without a murmur, and the images come out
-# untouched.
+# `examples` is a dataset of `(image, label)` pairs, and `steps` is a list of any number of
+# functions that each take and return such a pair, or a batch of them. The code runs without a
+# murmur, and the images come out untouched.
 #
 # Put every example through each step once, in the list's order. Return batches of `batch_size`, with
 # the examples in their original order and the short last batch kept.
@@ -70,8 +70,8 @@ def combined(old_photos, new_photos, batch_size):
 # ```
 #
 # Return a `tf.data.Dataset` that gives **exactly the same batches**, of the same types, on every
-# pass. Its `element_spec` must state the batch size as a number, not as `None`. Read the loader
-# closely: the check runs the two side by side.
+# pass. (Floats may be rounded differently.) Its `element_spec` must state the batch size as a
+# number, not as `None`. Read the loader closely: the check runs the two side by side.
 
 
 # %% exercise="port_loader"
@@ -89,8 +89,9 @@ def ported(pixels, labels, unwanted, batch_size):
 # pipeline does well on the test set, and worse in the app, where pictures arrive one at a time.
 #
 # Standardise **each image by its own pixels**: subtract its mean, and divide by its standard
-# deviation. Keep the images' shape, their order and their labels, in batches of `batch_size` with
-# the short last one kept. There are two quite different fixes. Can you find both?
+# deviation. Values may be off by 0.02, and no image is nearly blank, so you may guard against
+# dividing by zero. Keep the images' shape, their order and their labels, in batches of `batch_size`
+# with the short last one kept. There are two quite different fixes. Can you find both?
 
 
 # %% exercise="normalise_across_batch"

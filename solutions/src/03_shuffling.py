@@ -5,7 +5,7 @@
 # [the lesson](../notebooks/03_shuffling.ipynb) first.
 #
 # For each one, run the check before you touch anything: it shows the symptom. Then edit the
-# function, run its cell, and run the check again. The checks call your function on Fashion-MNIST
+# function, run its cell, and run the check again. The checks call your function on up to 12,000
 # images, in amounts and batch sizes that change every time, so rely on the arguments and not on
 # fixed numbers. `course.hint("<id>")` gives hints one at a time.
 #

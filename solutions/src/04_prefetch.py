@@ -44,8 +44,9 @@ def train_epoch(paths, load, train_step, batch_size):
 # injected prefetch switched off, as it is for anyone who turns autotuning off.
 #
 # Return the same batches in the same order: each example through `load`, then `augment`. `load`
-# takes one example, and `augment` one example or a batch. Make the waits overlap, so that an
-# epoch of training on your batches is at least **1.25×** as fast as on the starter's.
+# takes one example, and `augment` one example or a batch; neither is random. Make the waits
+# overlap, so that an epoch of training on your batches is at least **1.25×** as fast as on the
+# starter's.
 
 
 # %% exercise="misplaced_prefetch"
@@ -96,7 +97,7 @@ def waiting_share(batches, train_step):
 # - your stages together never hold more than the budget, which has room for at least one batch.
 #   The budget, the batch size and the images' dtype change from call to call; within a call, all
 #   batches have the same, fully known shape;
-# - within that, an epoch is at least **1.35×** as fast as the starter's, which takes a buffer that
+# - within that, an epoch is at least **1.35×** as fast as the starter's, with a buffer that
 #   covers more than half a stall. The budget for that run covers a stall with one batch to spare,
 #   and the epoch is too short for `AUTOTUNE` to find the depth.
 

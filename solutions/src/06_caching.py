@@ -19,8 +19,8 @@ import tensorflow as tf
 # %% [markdown]
 # ## 1. A shuffle that happens once
 #
-# `examples` holds `(encoded image, label)` pairs, sorted by class, and `decode` turns one into
-# `(image, label)`. The author put `cache` last, to save as much work as possible.
+# `examples` holds fewer than 10,000 `(encoded image, label)` pairs, sorted by class, and `decode`
+# turns one into `(image, label)`. The author put `cache` last, to save as much work as possible.
 #
 # Return batches of `batch_size` decoded examples, fully shuffled and dealt afresh in each epoch,
 # with every example once and the short last batch kept. `decode` should still run only once for
@@ -42,8 +42,9 @@ def cached_batches(examples, decode, num_examples, batch_size):
 # random. This pipeline is fast, and its model overfits as if there were no augmentation.
 #
 # Return batches of `batch_size`, one of which may be short, in which every example comes once an
-# epoch, in a new order, augmented once and afresh. `decode` must run only once for each example over
-# all epochs, and later epochs must be at least **2×** as fast as with no cache.
+# epoch, in a new order, augmented once and afresh. Any new order will do, since the input is not
+# sorted. `decode` must run only once for each example over all epochs, and later epochs must be at
+# least **2×** as fast as with no cache.
 
 
 # %% exercise="cache_after_augment"
@@ -123,9 +124,11 @@ def cached_within(examples, steps, num_examples, budget_bytes):
 # The task of exercise 3 again, for an experiment that must be repeatable. The starter is certainly
 # repeatable.
 #
-# Each image still gets its own offset, uniform from −0.2 to 0.2 and new in each epoch. But a pipeline
-# built again with the same `seed`, an integer from 0 up, must give the same offsets, epoch for epoch,
-# and one built with another seed must give others. Keep the order, and do not clip or batch.
+# Each image still gets its own offset, uniform from −0.2 to 0.2 and new in each epoch. But a
+# pipeline built again with the same `seed`, an integer from 0 to two billion, must give the same
+# offsets, epoch for epoch, when both are read to the end each time. One built with another seed
+# must give others: none of its epochs may repeat any of theirs. Keep the order, and do not clip or
+# batch.
 
 
 # %% exercise="reproducible_augment"

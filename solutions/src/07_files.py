@@ -18,9 +18,10 @@ import tensorflow as tf
 # %% [markdown]
 # ## 1. Two listings of one folder
 #
-# `folder` has a subfolder for each class, and those hold the images: `sandal/photo 12.jpg`. Someone
-# has left a text file among them. An image's label is the position of its subfolder's name in the
-# list `class_names`, which is not in alphabetical order. `load(path)` reads and decodes one image.
+# `folder` has a subfolder for each class, and those hold the images, fewer than 10,000 in all:
+# `sandal/photo 12.jpg`. Someone has left a text file among them. An image's label is the position
+# of its subfolder's name in the list `class_names`, which is not in alphabetical order.
+# `load(path)` reads and decodes one image.
 #
 # The labels below are worked out correctly and the images load correctly, yet nine in ten pairs are
 # wrong.
@@ -44,8 +45,8 @@ def labelled_images(folder, class_names, load, batch_size):
 # %% [markdown]
 # ## 2. The penguins that went missing
 #
-# The file at `path` looks like this. A missing value is either `NA` or nothing at all, and a quoted
-# field may hold a comma.
+# The file at `path` looks like this. A measurement or the sex may be missing, as either `NA` or
+# nothing at all. Any text field may be quoted and hold a comma.
 #
 # ```text
 # species,island,bill_length_mm,bill_depth_mm,flipper_length_mm,body_mass_g,sex,year
@@ -76,8 +77,8 @@ def penguin_batches(path, fill, batch_size):
 # ## 3. There and back again
 #
 # `photos` is a list of `(pixels, label, caption)`. `pixels` is a uint8 NumPy array of shape
-# `(height, width, 3)`, and **the photos differ in size**. `label` is an `int`, and `caption` is a
-# `str` such as `"cat no. 2, Kraków"`.
+# `(height, width, 3)`, and **the photos differ in size**. `label` is any `int` that fits in 32
+# bits, and `caption` is a `str` such as `"cat no. 2, Kraków"`.
 #
 # Write them in order to an uncompressed TFRecord file at `path`, one `tf.train.Example` each,
 # replacing any file that is there. The features are yours to choose. Then return an unbatched dataset

@@ -65,8 +65,8 @@ def tight_batches(examples, lengths, batch_size):
 # %% [markdown]
 # ## 3. From a series to examples
 #
-# `series` is a dataset of single temperatures, one for each hour. A forecaster is shown `history` hours
-# and must predict the `horizon` hours that come straight after.
+# `series` is a dataset of single temperatures, one for each hour of up to a year. A forecaster is
+# shown `history` hours and must predict the `horizon` hours that come straight after.
 #
 # Return batches of `(past, future)` with shapes `(batch_size, history)` and `(batch_size, horizon)`, in
 # order of time; the last batch may be short. The first window starts at hour 0 and each later one starts
@@ -92,8 +92,9 @@ def forecast_windows(series, history, horizon, shift, batch_size):
 # and `horizon` hours, with a shift of 1. The author of this split took chapter 3 to heart, and no window
 # is ever on both sides. The validation score is still too good to be true.
 #
-# Hours are numbered from 0. Pretend that hour `cut` is about to begin, and return `training, validation`,
-# both in batches of `batch_size` with the short last batch kept:
+# Hours are numbered from 0, and there is up to a year of them. Pretend that hour `cut` is about to
+# begin, and return `training, validation`, both in batches of `batch_size` with the short last
+# batch kept:
 #
 # - Training has every window that lies **wholly before** hour `cut`, fully shuffled afresh in each epoch.
 # - Validation has every window whose **future** starts at hour `cut` or later, in order of time. Its past
@@ -110,13 +111,15 @@ def split_windows(series, windows, cut, history, horizon, batch_size):
 # %% [markdown]
 # ## 5. A sampler that runs dry
 #
-# `examples` holds `(text, label)` pairs, sorted by label, with labels from 0 to `num_classes - 1`. The
-# commonest class is about seven times the size of the rarest. This pipeline samples the classes with
-# equal weights, and yet its output is exactly as uneven as its input.
+# `examples` holds `(text, label)` pairs, sorted by label, with labels from 0 to `num_classes - 1`.
+# There are three or four classes. The commonest has up to 140 examples, seven times as many as the
+# rarest. This pipeline samples the classes with equal weights, and yet its output is exactly as
+# uneven as its input.
 #
-# Return an **endless** stream of full batches of `batch_size` pairs of `(text, label)`. Every class must
-# have an equal share, give or take chance, and the classes must be mixed within each batch. Do not get
-# there by throwing data away for good: every example must have its chance.
+# Return an **endless** stream of full batches of `batch_size` pairs of `(text, label)`. Every class
+# must have an equal share, give or take chance over a few thousand draws, and the classes must be
+# mixed within each batch, at random or by taking turns. Do not get there by throwing data away for
+# good: every example must have its chance. Within a class, any order will do.
 
 
 # %% exercise="balance_classes"

@@ -25,9 +25,9 @@ import tensorflow as tf
 # quick.
 #
 # Return `ds, steps_per_epoch` (an `int`, or `None`) so that **each epoch of `fit` holds every
-# example exactly once**, in a new order, however many epochs there are. Batches hold `batch_size`
-# pairs, but for a short last one. The last point is for letting Keras know the right number of
-# steps before the first epoch starts.
+# example exactly once**, in a new order (any will do), however many epochs there are. Batches hold
+# `batch_size` pairs, but for a short last one. The last point is for letting Keras know the right
+# number of steps before the first epoch starts.
 
 
 # %% exercise="ran_out_of_data"
@@ -44,8 +44,8 @@ def fit_inputs(examples, num_examples, batch_size):
 # few more. `batch_loss(images, labels)` gives the summed loss of one batch. This model appears to
 # do exactly as well on all of them.
 #
-# Return a list with the total loss of each split. The last point is for keeping `batch_loss`
-# compiled, and tracing it at most three times however many splits there are.
+# Return a list with the total loss of each split, 0 for an empty one. The last point is for keeping
+# `batch_loss` compiled, and tracing it at most three times however many splits there are.
 
 
 # %% exercise="captured_dataset"

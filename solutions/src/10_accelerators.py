@@ -22,8 +22,9 @@ import tensorflow as tf
 # call only queues the work, and the first run is much slower than the rest. (The check makes that
 # so on any machine, by turning on TensorFlow's asynchronous execution while your function runs.)
 #
-# Return the **seconds** that one warm step takes, from at least `repeats` runs of it. Your reading
-# is compared with the device's own clock: it may be up to a quarter under, or 60% over.
+# Return the **seconds** that one warm step takes, from at least `repeats` runs of `step`, which may
+# include the first. Your reading is compared with the device's own clock: it may be up to a quarter
+# under, or 60% over.
 
 
 # %% exercise="time_device_step"
@@ -101,11 +102,11 @@ def find_bottleneck(stages, train_step):
 # %% [markdown]
 # ## 4. Keep a fast step fed ⏱
 #
-# The examples are rows `0` to `num_examples - 1` of a remote store, **sorted by class**.
-# `fetch(rows)` takes a vector of up to `max_rows` row numbers and returns their `(images, labels)`.
-# The store serves one request at a time, and each takes as long as twenty training steps or more,
-# however many rows it asks for. (The store is simulated. The step is real, and the check times it
-# on your device to set that delay.)
+# The examples are rows `0` to `num_examples - 1` of a remote store, **sorted by class**. There are
+# fewer than 10,000. `fetch(rows)` takes a vector of up to `max_rows` row numbers and returns their
+# `(images, labels)`. The store serves one request at a time, and each takes as long as twenty
+# training steps or more, however many rows it asks for. (The store is simulated. The step is real,
+# and the check times it on your device to set that delay.)
 #
 # The starter has a parallel map and a prefetch, and the device still stands idle. Return batches of
 # `batch_size`, as well mixed as by a full shuffle and dealt afresh in each epoch, with every example

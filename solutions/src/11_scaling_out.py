@@ -21,8 +21,8 @@ import tensorflow as tf
 # ## 1. Shares that overlap
 #
 # Each of `num_workers` workers calls this function with its own `index`. `paths` holds all
-# `num_examples` pairs of `(file name, label)`, sorted by class, and `load` turns one into
-# `(image, label)`. Every worker gets the right *number* of examples.
+# `num_examples` pairs of `(file name, label)`, fewer than 10,000 and sorted by class, and `load`
+# turns one into `(image, label)`. Every worker gets the right *number* of examples.
 #
 # Return this worker's batches of loaded images, keeping its short last batch.
 #

@@ -27,10 +27,11 @@ import tensorflow as tf
 # than 10,000 records in all. `decode` turns one record into `(image, label)`, and `augment` takes
 # and returns one such pair. Return `training, validation`, both in batches of `batch_size`.
 #
-# - Validation is `held_out` whole shards and training is the rest, the same ones in every epoch,
-#   whichever part is read first.
+# - Validation is any `held_out` whole shards, in any order, and training is the rest, the same ones
+#   in every epoch, whichever part is read first.
 # - Every example comes once an epoch, so each part may have one short batch.
-# - Training images are augmented once, afresh in each epoch, and dealt into new batches.
+# - Training images are augmented once, afresh in each epoch, and dealt into new batches: few of the
+#   pairs that shared a batch may share one again. That needs a good shuffle, but not a full one.
 # - Validation images are decoded and nothing more.
 #
 # The last point is for keeping what the author got right: no call of `decode` after the first epoch.
@@ -53,8 +54,9 @@ def training_and_validation(pattern, held_out, decode, augment, batch_size):
 # %% [markdown]
 # ## 2. Bronze, silver, gold ⏱
 #
-# This pipeline is right, and slow. `paths` is a list of 256×256 JPEG photos, sorted by subject, and
-# `labels` is a NumPy array with an integer for each. Only `read(path)` can fetch a file's bytes.
+# This pipeline is right, and slow. `paths` lists up to 1,000 JPEG photos of 256×256, sorted by
+# subject, and `labels` is a NumPy array with an integer for each. Only `read(path)` can fetch a
+# file's bytes.
 # The storage is simulated: the first read of a file waits for a network, which serves many reads at
 # once, and every later read of it waits for one of two old disks, which serve one read each.
 #
@@ -163,7 +165,7 @@ def frugal_batches(paths, labels, read, batch_size, max_kept):
 #   may hold any punctuation.
 # - `vocabulary` is a list of words. Word `vocabulary[i]` has id `i + 2`, and any other word has id 1.
 # - Keep a question's first `max_length` ids, and pad on the right with 0. Drop questions that have
-#   no words. Each of the rest comes once an epoch.
+#   no words. Each of the rest comes once an epoch, so one that is in a file twice comes twice.
 # - No batch has more than `batch_size` rows, and the average batch has at least half that many.
 # - Batches mix the intents well, and are dealt afresh in each epoch.
 #

@@ -423,3 +423,35 @@ def put_back_only_at_the_end(images, labels, batch_size, rng):
     for start in range(0, len(labels), batch_size):
         yield images[start : start + batch_size], labels[start : start + batch_size]
     images[order], labels[order] = images.copy(), labels.copy()
+
+
+@wrong("per_row_loop", "batch-overwritten")
+def one_array_refilled(images, labels, order, standardise, batch_size):
+    buffer = np.empty((batch_size, 14, 14), np.float32)
+    for rows in cut(order, batch_size):
+        buffer[: len(rows)] = standardise(images[rows])
+        yield buffer[: len(rows)], labels[rows]
+
+
+@wrong("shuffled_apart", "dealt-by-quota")
+def one_from_each_stretch(images, labels, batch_size, rng):
+    stretches = map(rng.permutation, np.array_split(np.arange(len(labels)), batch_size))
+    order = [row for turn in itertools.zip_longest(*stretches) for row in turn if row is not None]
+    return deal(images, labels, np.array(order), batch_size)
+
+
+@wrong("spent_generator", "weak-reshuffle")
+def one_order_rotated(images, labels, batch_size, rng):
+    order, shifts = rng.permutation(len(labels)), itertools.count(0, 3)
+
+    class Loader:
+        def __iter__(self):
+            return deal(images, labels, np.roll(order, next(shifts)), batch_size)
+
+    return Loader()
+
+
+@wrong("shuffled_apart", "partial-shuffle")
+def each_batch_sorted(images, labels, batch_size, rng):
+    for rows in map(np.sort, cut(rng.permutation(len(labels)), batch_size)):
+        yield images[rows], labels[rows]

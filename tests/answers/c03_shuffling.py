@@ -349,3 +349,13 @@ for exercise in [*_WHOLE_EPOCHS, "leaky_split", "repeat_before_shuffle"]:
 def half_a_buffer_then_batches_move(images, labels, num_examples, batch_size):
     ds = Dataset.zip(images, labels).shuffle(num_examples // 2 + 1)
     return ds.batch(batch_size).shuffle(num_examples)
+
+
+@wrong("shuffle_after_batch", "dealt-by-quota")
+def stretches_take_turns(examples, num_examples, batch_size):
+    size = -(-num_examples // batch_size)
+    stretches = Dataset.range(batch_size).shuffle(batch_size)
+    ds = stretches.interleave(
+        lambda n: examples.skip(n * size).take(size).shuffle(size), batch_size
+    )
+    return ds.batch(batch_size)

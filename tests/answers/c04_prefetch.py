@@ -209,6 +209,13 @@ def first_step_as_a_warm_up(batches, train_step):
     return waits[1:].sum() / (waits[1:].sum() + steps[1:].sum())
 
 
+@wrong("waiting_meter", "wrong-share")
+def means_instead_of_sums(batches, train_step):
+    waits, steps = waits_and_steps(batches, train_step)
+    wait = waits[1:].sum() / max(1, len(waits) - 1)
+    return wait / (wait + steps.mean())
+
+
 @wrong("waiting_meter", "end-counted")
 def stops_the_clock_after_the_loop(batches, train_step):
     begun = time.perf_counter()

@@ -79,7 +79,7 @@ def loaded_up_front(examples, load, batch_size):
 
 @wasteful("parallel_map", "serial-calls")
 def parallel_batch(examples, load, batch_size):
-    return examples.map(load).cache().batch(batch_size, num_parallel_calls=AUTOTUNE)
+    return examples.map(load).batch(batch_size, num_parallel_calls=AUTOTUNE)
 
 
 @wasteful("parallel_map", "serial-calls")
@@ -240,6 +240,11 @@ def order_left_to_luck(examples, batch_size):
 @wrong("native_ops", "wrong-values")
 def spread_of_a_sample(examples, batch_size):
     return one_image_at_a_time(examples, batch_size).map(lambda x, y: (x * (1023 / 1024) ** 0.5, y))
+
+
+@wrong("native_ops", "wrong-values")
+def scaled_below_the_floor_of_the_spread(examples, batch_size):
+    return image_module(examples.map(lambda x, y: (tf.cast(x, tf.float32) / 255, y)), batch_size)
 
 
 @wrong("native_ops", "unknown-shape")

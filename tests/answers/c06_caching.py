@@ -1,3 +1,4 @@
+import itertools
 import random
 import tempfile
 from pathlib import Path
@@ -58,8 +59,8 @@ def shuffle_deleted(examples, decode, num_examples, batch_size):
 
 
 @wrong("cache_after_shuffle", "small-shuffle-buffer")
-def buffer_of_three_hundred(examples, decode, num_examples, batch_size):
-    return examples.map(decode).cache().shuffle(300).batch(batch_size)
+def buffer_of_a_quarter(examples, decode, num_examples, batch_size):
+    return examples.map(decode).cache().shuffle(125).batch(batch_size)
 
 
 @wrong("cache_after_shuffle", "partial-shuffle")
@@ -67,7 +68,7 @@ def buffer_of_a_thousand(examples, decode, num_examples, batch_size):
     return examples.map(decode).cache().shuffle(1000).batch(batch_size)
 
 
-@wrong("cache_after_shuffle", "partial-shuffle")
+@wrong("cache_after_shuffle", "weak-reshuffle")
 def full_shuffle_only_above_the_cache(examples, decode, num_examples, batch_size):
     ds = examples.shuffle(num_examples).map(decode).cache()
     return ds.shuffle(num_examples * 3 // 4).batch(batch_size)
@@ -198,7 +199,7 @@ def range_a_little_narrow(examples):
     return examples.map(lambda x, y: (tf.image.random_brightness(x, 0.19), y))
 
 
-@wrong("frozen_randomness", "linked-draws")
+@wrong("frozen_randomness", "coarse-draws")
 def whole_hundredths(examples):
     return examples.map(lambda x, y: (x + tf.round(tf.random.uniform([], -20, 20)) / 100, y))
 
@@ -473,7 +474,7 @@ def no_seed_at_all(examples, seed):
     return examples.map(lambda x, y: (x + tf.random.uniform([], -0.2, 0.2), y))
 
 
-@wrong("reproducible_augment", "not-reproducible")
+@wrong("reproducible_augment", "seeds-collide")
 def seed_ignored(examples, seed):
     return generator_object(examples, 42)
 
@@ -501,3 +502,47 @@ def seeded_bell_curve(examples, seed):
 
 
 spoiled("reproducible_augment", spoilers.first_batch_lost)
+
+
+@wrong("cache_after_shuffle", "partial-shuffle")
+def buffer_capped(examples, decode, num_examples, batch_size):
+    return examples.map(decode).cache().shuffle(min(num_examples, 4096)).batch(batch_size)
+
+
+@wrong("frozen_randomness", "random-repeats-each-epoch")
+def offsets_for_ten_epochs(examples):
+    stock = itertools.cycle(np.random.default_rng().uniform(-0.2, 0.2, (10, len(examples))))
+    return _offsets_added(examples, lambda: next(stock))
+
+
+def _offsets_added(examples, next_epoch):
+    stream = Dataset.from_generator(next_epoch, output_signature=tf.TensorSpec([], tf.float32))
+    return Dataset.zip(stream, examples).map(lambda offset, pair: (pair[0] + offset, pair[1]))
+
+
+def _half_of_every(size, examples):
+    turns = Dataset.range(size).shuffle(size).repeat()
+    return Dataset.zip(turns, examples).map(
+        lambda turn, pair: tf.cond(turn % 2 == 0, lambda: _mirrored(*pair), lambda: pair)
+    )
+
+
+@wrong("mask_flip", "not-a-fair-coin")
+def half_of_each_epoch(examples):
+    return _half_of_every(len(examples), examples)
+
+
+@wrong("mask_flip", "not-a-fair-coin")
+def half_of_every_32(examples):
+    return _half_of_every(32, examples)
+
+
+@wrong("reproducible_augment", "seeds-collide")
+def epoch_added_to_the_seed(examples, seed):
+    rngs = map(np.random.default_rng, itertools.count(seed))
+    return _offsets_added(examples, lambda: next(rngs).uniform(-0.2, 0.2, len(examples)))
+
+
+@wrong("reproducible_augment", "seeds-collide")
+def seed_cut_to_16_bits(examples, seed):
+    return generator_object(examples, seed % 2**16)

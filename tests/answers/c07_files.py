@@ -495,3 +495,66 @@ def one_file_for_each_name(folder, class_names, load, batch_size):
 @wrong("parallel_interleave", "missing-examples")
 def sixteen_shards_at_most(paths, read_shard, batch_size):
     return reference_answer("parallel_interleave")(paths[:16], read_shard, batch_size)
+
+
+@wrong("list_files_labels", "partial-shuffle")
+def customary_buffer(folder, class_names, load, batch_size):
+    return _loaded(_listing(folder, class_names), 1000, load, batch_size)
+
+
+@wrong("list_files_labels", "weak-reshuffle")
+def shuffled_once_and_then_mostly(folder, class_names, load, batch_size):
+    ds = Dataset.from_tensor_slices(_listing(folder, class_names))
+    ds = ds.shuffle(len(ds), reshuffle_each_iteration=False).shuffle(len(ds) * 9 // 10)
+    return ds.map(lambda path, label: (load(path), label)).batch(batch_size)
+
+
+@wrong("list_files_labels", "zip-misaligned")
+def first_name_within_the_folders(folder, class_names, load, batch_size):
+    paths, _ = _listing(folder, class_names)
+    labels = [np.argmax([name in Path(path).parent.name for name in class_names]) for path in paths]
+    return _loaded((paths, labels), len(paths), load, batch_size)
+
+
+@wrong("csv_missing_values", "wrong-measures")
+def through_half_precision(*arguments):
+    ds = reference_answer("csv_missing_values")(*arguments)
+    return ds.map(lambda x, y: (tf.cast(tf.cast(x, tf.float16), tf.float32), y))
+
+
+@wrong("csv_missing_values", "wrong-fill")
+def zero_taken_for_no_fill(path, fill, batch_size):
+    fill = [value or float("nan") for value in fill]
+    return reference_answer("csv_missing_values")(path, fill, batch_size)
+
+
+@wrong("csv_missing_values", "missing-examples")
+def equal_lines_dropped(path, fill, batch_size):
+    lines = tf.data.TextLineDataset(path).skip(1).unique()
+    return lines.map(_penguin_parser(fill, na_value="NA")).batch(batch_size)
+
+
+@wrong("tfrecord_round_trip", "not-restored")
+def label_through_a_float(photos, path):
+    return raw_bytes_and_shape([(x, int(np.float32(y)), text) for x, y, text in photos], path)
+
+
+@wrong("tfrecord_round_trip", "bad-record-file")
+def one_photo_for_each_caption(photos, path):
+    return raw_bytes_and_shape(list({photo[2]: photo for photo in photos}.values()), path)
+
+
+@wrong("csv_missing_values", "wrong-fill")
+def one_gap_replaces_the_row(path, fill, batch_size):
+    ds = reference_answer("csv_missing_values")(path, [np.nan] * 4, batch_size)
+    return ds.map(lambda x, y: (tf.where(tf.math.is_nan(tf.reduce_sum(x, 1, True)), fill, x), y))
+
+
+@wrong("csv_missing_values", "missing-examples")
+def fields_counted_from_the_end(path, fill, batch_size):
+    def parse(line):
+        fields = tf.strings.split(line, ",")
+        measures = tf.strings.reduce_join(fields[-6:-2], separator=",")
+        return tf.stack(tf.io.decode_csv(measures, fill, na_value="NA")), fields[0]
+
+    return tf.data.TextLineDataset(path).skip(1).map(parse).ignore_errors().batch(batch_size)

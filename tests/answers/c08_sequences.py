@@ -479,3 +479,39 @@ def zero_taken_for_padding(series, *settings):
 @wrong("pad_text", "missing-examples")
 def single_words_dropped(examples, *settings):
     return reference_answer("pad_text")(examples.filter(lambda ids, _: tf.size(ids) > 1), *settings)
+
+
+@wrong("leaky_windows", "partial-shuffle")
+def buffer_for_half_a_year(series, windows, cut, history, horizon, batch_size):
+    training, validation = _sides(series, windows, cut, history)
+    return training.shuffle(4400).batch(batch_size), validation.batch(batch_size)
+
+
+@wrong("leaky_windows", "weak-reshuffle")
+def shuffled_once_and_then_mostly(series, windows, cut, history, horizon, batch_size):
+    training, validation = _sides(series, windows, cut, history)
+    training = training.shuffle(cut, reshuffle_each_iteration=False).shuffle(cut * 4 // 5)
+    return training.batch(batch_size), validation.batch(batch_size)
+
+
+@wrong("balance_classes", "unbalanced-classes")
+def whole_copies_of_each_class(examples, num_classes, batch_size):
+    counts = np.bincount([label for _, label in examples.as_numpy_iterator()])
+    copies = counts.max() // counts
+    return _sampled(examples, num_classes, (1.0 * copies * counts).tolist()).batch(batch_size)
+
+
+@wrong("padding_waste", "missing-examples")
+def equal_questions_dropped(examples, lengths, batch_size):
+    rows = {ids.tobytes(): (ids, label) for ids, label in examples.as_numpy_iterator()}
+    ds = Dataset.from_generator(rows.values, output_signature=examples.element_spec)
+    return quantile_buckets(ds, lengths, batch_size)
+
+
+@wrong("forecast_windows", "wrong-windows")
+def framed_a_stretch_at_a_time(series, history, horizon, shift, batch_size):
+    def frames(hours):
+        return Dataset.from_tensor_slices(tf.signal.frame(hours, history + horizon, shift))
+
+    ds = series.batch(4096).flat_map(frames).batch(batch_size)
+    return ds.map(lambda rows: (rows[:, :history], rows[:, history:]))

@@ -193,6 +193,11 @@ def mean_of_the_batches(splits, batch_loss):
     return explicit_reduce(splits, batch_loss) / [len(split) for split in splits]
 
 
+@wrong("captured_dataset", "wrong-losses")
+def empty_splits_left_out(splits, batch_loss):
+    return explicit_reduce([split for split in splits if len(split)], batch_loss)
+
+
 def _losses(step, batches, rates):
     return [float(step(*batch, rate)) for batch, rate in zip(batches, rates, strict=False)]
 
@@ -258,6 +263,11 @@ def sentences_cut_short(batches, rates, update):
 def only_long_sentences_cut(batches, rates, update):
     cut = batches.map(lambda x, y: (x[:, :50], y))
     return shapes_relaxed_and_rates_as_tensors(cut, rates, update)
+
+
+@wrong("stop_retracing", "wrong-losses")
+def rates_rounded(batches, rates, update):
+    return shapes_relaxed_and_rates_as_tensors(batches, [round(rate, 3) for rate in rates], update)
 
 
 @wasteful("stop_retracing", "retracing")

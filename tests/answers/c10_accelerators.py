@@ -366,3 +366,17 @@ def counts_on_the_cache(fetch, num_examples, max_rows, batch_size):
 spoiled(
     "feed_fast_step", spoilers.first_batch_lost, spoilers.labels_reversed, spoilers.position_kept
 )
+
+
+@wrong("feed_fast_step", "partial-shuffle")
+def buffer_capped(fetch, num_examples, max_rows, batch_size):
+    rows = Dataset.range(num_examples).shuffle(min(num_examples, 4096))
+    return rows.batch(max_rows).map(fetch).rebatch(batch_size)
+
+
+@wrong("send_uint8", "wrong-type")
+def prepare_for_full_batches_only(examples, mean, std, batch_size):
+    def prepare(images):
+        return (tf.reshape(tf.cast(images, tf.float32), [batch_size, 28, 28]) / 255 - mean) / std
+
+    return examples.batch(batch_size), prepare

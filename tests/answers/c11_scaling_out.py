@@ -59,7 +59,7 @@ def agreed_once_and_for_all(paths, load, num_examples, batch_size, num_workers, 
 
 @wrong("shard_before_shuffle", "small-shuffle-buffer")
 def small_buffer(paths, load, num_examples, batch_size, num_workers, index):
-    return paths.shard(num_workers, index).shuffle(300).map(load).batch(batch_size)
+    return paths.shard(num_workers, index).shuffle(110).map(load).batch(batch_size)
 
 
 @wrong("shard_before_shuffle", "partial-shuffle")
@@ -344,3 +344,9 @@ def short_batches_dropped(batches, service):
 
 
 spoiled("service_epoch", spoilers.labels_reversed)
+
+
+@wrong("shard_before_shuffle", "partial-shuffle")
+def buffer_capped(paths, load, num_examples, batch_size, num_workers, index):
+    ds = paths.shard(num_workers, index).shuffle(min(num_examples, 4096))
+    return ds.map(load).batch(batch_size)

@@ -458,7 +458,7 @@ def paths_permuted_once(paths, labels, read, batch_size, max_kept):
     return kept.concatenate(streamed).map(_augment).batch(batch_size)
 
 
-@wrong("ladder_on_a_budget", "small-shuffle-buffer")
+@wrong("ladder_on_a_budget", "uneven-merge")
 def weights_swapped(paths, labels, read, batch_size, max_kept):
     routes = _two_routes(_files(paths, labels), _loader(read), max_kept, len(paths))
     return Dataset.sample_from_datasets(routes, [0.25, 0.75]).map(_augment).batch(batch_size)
@@ -477,7 +477,7 @@ def only_what_fits(paths, labels, read, batch_size, max_kept):
     return textbook(paths[:max_kept], labels[:max_kept], read, batch_size)
 
 
-@wrong("ladder_on_a_budget", "small-shuffle-buffer")
+@wrong("ladder_on_a_budget", "uneven-merge")
 def sorted_parts_one_after_the_other(paths, labels, read, batch_size, max_kept):
     kept, streamed = _two_routes(_files(paths, labels), _loader(read), max_kept, len(paths))
     return kept.concatenate(streamed).map(_augment).batch(batch_size)
@@ -666,3 +666,29 @@ def leftovers_of_each_bucket_dropped(paths, vocabulary, max_length, batch_size):
 @wrong("text_from_scratch", "wrong-batch-size")
 def no_padding_in_batches_of_one(paths, vocabulary, max_length, batch_size):
     return _questions(paths, vocabulary, max_length).shuffle(10_000).batch(1)
+
+
+@wrong("text_from_scratch", "missing-examples")
+def equal_rows_dropped(paths, vocabulary, max_length, batch_size):
+    ds = _questions(paths, vocabulary, max_length)
+    rows = {ids.tobytes(): (ids, label) for ids, label in ds.as_numpy_iterator()}
+    ds = Dataset.from_generator(rows.values, output_signature=ds.element_spec)
+    return _bucketed(ds.shuffle(10_000), batch_size)
+
+
+@wrong("speed_ladder", "shared-draw")
+def half_of_each_batch_mirrored(paths, labels, read, batch_size):
+    def flip(images, labels):
+        chosen = tf.random.shuffle(tf.range(tf.size(labels))) % 2 == 0
+        return tf.where(chosen[:, None, None, None], images[:, :, ::-1], images), labels
+
+    ds = _cached(paths, labels, read).shuffle(len(paths))
+    ds = ds.map(lambda image, label: (tf.image.random_crop(image, [56, 56, 3]), label))
+    return ds.batch(batch_size).map(flip)
+
+
+@wrong("text_from_scratch", "missing-examples")
+def headers_known_by_their_first_word(paths, vocabulary, max_length, batch_size):
+    first_word = vocabulary.index("text") + 2
+    ds = _questions(paths, vocabulary, max_length).filter(lambda ids, _: ids[0] != first_word)
+    return _bucketed(ds.shuffle(10_000), batch_size)

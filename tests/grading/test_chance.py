@@ -56,3 +56,16 @@ def test_too_little_to_judge_is_not_accused_and_nan_is():
     assert not chance.wrong_share([], 0.5) and not chance.not_uniform([], 0, 1)
     assert chance.correlation([1], [1]) == chance.correlation([1, 1], [1, 2]) == 0
     assert chance.not_uniform([0.5, np.nan], 0, 1)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_only_a_quota_is_too_even(seed):
+    rng = np.random.default_rng(seed)
+    tosses = rng.integers(2, size=(12, 91))
+    assert not any(chance.too_even(tosses, size) for size in range(2, 129))
+    assert chance.too_even(rng.permuted(np.tile(np.arange(91) % 2, (12, 1)), axis=1), 91)
+    sizes = [12] * 33
+    assert not chance.groups_alike(rng.permutation(396), sizes)
+    assert chance.groups_alike(
+        rng.permuted(np.arange(396).reshape(12, 33), axis=1).T.ravel(), sizes
+    )

@@ -158,3 +158,18 @@ def test_the_guides_timed_exercise_works_as_printed(monkeypatch, pytestconfig):
     assert right.status in ("passed", "inconclusive")
     wasteful = course.check("invert_once", lambda ds, invert, n: ds.map(invert).batch(n).take(99))
     assert (wasteful.status, codes(wasteful)) == ("partial", ["again"])
+
+
+def test_copies_of_a_pair_are_each_due_once():
+    examples = kit.Examples(np.array([[1], [2], [1]]), np.array([5, 6, 5]))
+    assert examples.read(examples.dataset.batch(2)).ids == [0, 1, 2]
+    assert examples.read(examples.dataset.take(2).batch(2)).ids == [0, 1]
+    with pytest.raises(ValueError, match="equal labels"):
+        kit.Examples(np.array([[1], [1]]), np.array([5, 6]))
+
+
+def test_an_exercise_is_still_read_with_tuning_when_its_speed_target_is_taken_away():
+    target = course.SpeedTarget("Fast", workload.trial(40, 8), 2)
+    timed = dataclasses.replace(EXERCISE, efficiency=[target])
+    assert not EXERCISE.optimised
+    assert dataclasses.replace(timed, efficiency=[]).optimised

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import bdtr, bdtrc, chdtrc, ndtri
+from scipy.special import bdtr, bdtrc, chdtr, chdtrc, ndtri
 
 _ALARM = 1e-9
 _SIGMAS = -float(ndtri(_ALARM / 20))  # with room for the normal curve being an approximation
@@ -19,6 +19,16 @@ def wrong_share(hits: ArrayLike, probability: float) -> bool:
     count, trials = np.count_nonzero(hits), np.size(hits)
     tails = bdtr(count, trials, probability), bdtrc(count - 1, trials, probability)
     return bool(trials and min(tails) < _ALARM / 2)
+
+
+def too_even(tosses: np.ndarray, size: int) -> bool:
+    """Each row's groups of `size` fair tosses stay too close to half heads, as a quota would.
+
+    Twelve groups of 90 or more show an exact half.
+    """
+    heads = tosses[:, : tosses.shape[1] // size * size].reshape(-1, size).sum(1)
+    fewest = np.minimum(heads, size - heads).min(initial=size // 2)
+    return bool(fewest and (1 - 2 * bdtr(fewest - 1, size, 0.5)) ** len(heads) < _ALARM)
 
 
 def not_uniform(values: ArrayLike, low: float, high: float) -> bool:
@@ -40,13 +50,24 @@ def correlation(first: ArrayLike, second: ArrayLike) -> float:
     return value if abs(value) * math.sqrt(pair.shape[1] - 1) > _SIGMAS else 0.0
 
 
-def groups_differ(order: np.ndarray, sizes: Sequence[int]) -> bool:
-    """Consecutive groups of a permutation have means too far apart, by a chi-square test."""
+def _spread_of_means(order: np.ndarray, sizes: Sequence[int]) -> tuple[int, float]:
+    """Of a permutation's consecutive groups: the degrees of freedom, and chi-square."""
     groups = [group for group in np.split(order, np.cumsum(sizes)[:-1]) if len(group)]
-    if len(groups) < 2:
-        return False
-    spread = sum(len(group) * (group.mean() - order.mean()) ** 2 for group in groups) / order.var()
-    return bool(chdtrc(len(groups) - 1, spread) < _ALARM / 20)
+    mean = order.mean()
+    spread = sum(len(group) * (group.mean() - mean) ** 2 for group in groups)
+    return len(groups) - 1, spread and spread / order.var()
+
+
+def groups_differ(order: np.ndarray, sizes: Sequence[int]) -> bool:
+    """Consecutive groups of a permutation have means too far apart."""
+    freedom, spread = _spread_of_means(order, sizes)
+    return bool(freedom and chdtrc(freedom, spread) < _ALARM / 20)
+
+
+def groups_alike(order: np.ndarray, sizes: Sequence[int]) -> bool:
+    """Their means are too close together. Those of a few groups can be equal by chance."""
+    freedom, spread = _spread_of_means(order, sizes)
+    return bool(freedom >= 15 and chdtr(freedom, spread) < _ALARM / 20)
 
 
 def short_reach(orders: Sequence[np.ndarray]) -> int | None:

@@ -1,5 +1,7 @@
 """Criteria for any exercise whose workload yields a `Run`."""
 
+from dataclasses import replace
+
 from tfdata_course.diagnosis import ordering
 from tfdata_course.diagnosis.findings import Finding
 from tfdata_course.grading import delivery, shuffling, views
@@ -57,8 +59,19 @@ NEW_BATCH_MATES = Criterion(
     "Each epoch deals new batches", _batch_mates_stuck, picture=views.batch_makeup
 )
 WELL_MIXED = Criterion("The classes are well mixed", _poorly_mixed, picture=views.batch_makeup)
-FULLY_SHUFFLED = Criterion(
-    "The shuffle is a full one", shuffling.not_fully_shuffled, picture=shuffling.picture
+# For a task that asks only for as good a mix, which a stratified order gives too.
+MIXED_AS_IF_SHUFFLED = Criterion(
+    "The shuffle is a full one",
+    lambda run: shuffling.not_fully_shuffled(run) or shuffling.buffer_too_small(run, 0.95),
+    picture=shuffling.picture,
 ).after(lambda run: NEW_BATCH_MATES.rule(run) or WELL_MIXED.rule(run))
+FULLY_SHUFFLED = replace(
+    MIXED_AS_IF_SHUFFLED,
+    rule=lambda run: (
+        MIXED_AS_IF_SHUFFLED.rule(run)
+        or shuffling.buffer_too_small(run)
+        or shuffling.too_orderly(run)
+    ),
+)
 DELIVERS_IN_ORDER = (*DELIVERS_BATCHES, ORDER_KEPT)
 DELIVERS_SHUFFLED = (*DELIVERS_BATCHES, NEW_BATCH_MATES, WELL_MIXED, FULLY_SHUFFLED)

@@ -76,6 +76,7 @@ class Exercise:
     All of `correctness` must hold, and together it earns `points`. Only then does each `efficiency`
     entry that holds add its own. A speed target is not timed if a criterion before it is missed.
     With `peek`, the first input is judged again after one element of each returned dataset is read.
+    Unless `optimised`, as it is with a speed target, datasets are read without TensorFlow's tuning.
     """
 
     id: str
@@ -89,8 +90,11 @@ class Exercise:
     efficiency: Sequence[Criterion | SpeedTarget] = ()
     points: float = 2
     peek: bool = False
+    optimised: bool = False
 
     def __post_init__(self) -> None:
+        # Stored, so that a copy without the speed targets is still read in the same way.
+        object.__setattr__(self, "optimised", self.optimised or self.timed)
         if not re.fullmatch(r"[a-z][a-z0-9_]*", self.id):
             raise ValueError(f"an exercise id is lower-case letters, digits and _, not {self.id!r}")
         if not self.correctness:

@@ -19,7 +19,7 @@ from tfdata_course.grading.exercise import (
 from tfdata_course.grading.pictures import Picture
 from tfdata_course.grading.result import Outcome, Result, Status
 from tfdata_course.grading.starters import is_starter
-from tfdata_course.measure import guard, machine
+from tfdata_course.measure import guard, machine, reading
 from tfdata_course.measure.capture import captured_output
 from tfdata_course.measure.internals import execution
 from tfdata_course.measure.timing import PairedTimer
@@ -111,8 +111,9 @@ class _Examination:
 
     def conduct(self) -> None:
         try:
-            if self._check_correctness() and self._check_after_peek():
-                self._check_efficiency()
+            with reading.optimised(self._exercise.optimised):
+                if self._check_correctness() and self._check_after_peek():
+                    self._check_efficiency()
             draw, seen = self._first_miss or (None, self._seen[0])
             if draw := draw or self._exercise.picture:
                 self.picture = draw(seen)

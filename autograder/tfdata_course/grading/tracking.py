@@ -8,7 +8,7 @@ pipeline is spelled.
 import itertools
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -86,13 +86,20 @@ def _content(value: Any) -> Hashable:
 
 
 class Examples:
-    """`(features, label)` pairs, all with different features, offered as `dataset`."""
+    """`(features, label)` pairs, offered as `dataset`.
+
+    They are told apart by their features. Copies of one pair are numbered in the order they come.
+    """
 
     def __init__(self, features: np.ndarray, labels: np.ndarray) -> None:
         self.features, self.labels = features, labels
-        self._origins = {_content(row): Origin(index) for index, row in enumerate(features)}
-        if len(self._origins) < len(features):
-            raise ValueError("examples are told apart by their features, so none may be equal")
+        self._origins: dict[Hashable, Origin] = {}
+        self._copies: dict[int, list[int]] = {}
+        for index, row in enumerate(features):
+            if (first := self._origins.setdefault(_content(row), Origin(index)).example) != index:
+                if labels[first] != labels[index]:
+                    raise ValueError("examples with equal features must have equal labels")
+                self._copies.setdefault(first, [first]).append(index)
         self._serials = itertools.count()
         self._logs: dict[str, CallLog] = {}
         self.dataset = tf.data.Dataset.from_tensor_slices((features, labels))
@@ -140,7 +147,13 @@ class Examples:
         calls = {}
         for name, log in self._logs.items():
             calls[name], log.spans = log.spans, []
-        origins = [self.origin(row) for row in features]
+        turns = {first: itertools.cycle(copies) for first, copies in self._copies.items()}
+        origins = [
+            replace(origin, example=next(turns[origin.example]))
+            if origin.example in turns
+            else origin
+            for origin in map(self.origin, features)
+        ]
         return Epoch(sizes, origins, features, np.array(labels), calls, seconds)
 
     def read(self, dataset: tf.data.Dataset) -> Epoch:

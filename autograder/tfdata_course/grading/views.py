@@ -73,8 +73,12 @@ def batch_sizes(run: Run) -> Points:
     sizes = max(
         (e.sizes for e in run.epochs), key=lambda all_: len(all_) - all_.count(run.batch_size)
     )
+    return sizes_against(sizes, run.batch_size)
+
+
+def sizes_against(sizes: list[int], batch_size: int) -> Points:
     places = np.arange(1, len(sizes) + 1)
-    series = {"asked for": (places, [run.batch_size] * len(sizes)), "yours": (places, sizes)}
+    series = {"asked for": (places, [batch_size] * len(sizes)), "yours": (places, sizes)}
     return Points("The size of each batch.", series, "batch", "examples")
 
 

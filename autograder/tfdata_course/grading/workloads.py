@@ -17,6 +17,7 @@ Dataset: TypeAlias = tf.data.Dataset
 PATH = tf.TensorSpec([], tf.string)
 PIXELS = tf.TensorSpec([28, 28], tf.uint8)
 IMAGE = tf.TensorSpec([28, 28], tf.float32)
+LARGE = 9_999  # examples, where a task says "fewer than 10,000"
 
 _fashion = functools.cache(data.fashion_mnist)
 
@@ -80,6 +81,20 @@ def fashion(rng: Rng, count: int, *, by_class: bool = False) -> Examples:
     if by_class:
         chosen = chosen[np.argsort(labels[chosen], kind="stable")]
     return Examples(images[chosen], labels[chosen])
+
+
+def partly_faint(examples: Examples) -> Examples:
+    """With every third of these `PIXELS` nearly black. Real ones all reach 254 or 255."""
+    pixels = examples.features.copy()
+    pixels[::3] //= 16
+    return Examples(pixels, examples.labels)
+
+
+def large_fashion() -> tuple[np.ndarray, np.ndarray]:
+    """`LARGE` images and their labels, sorted by class."""
+    images, labels = _fashion()
+    order = np.argsort(labels[:LARGE], kind="stable")
+    return images[order], labels[order]
 
 
 def scaled_fashion(rng: Rng, count: int) -> Examples:

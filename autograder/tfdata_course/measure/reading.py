@@ -1,5 +1,7 @@
 """Reading a dataset, or any iterable, without trusting it to end."""
 
+import contextlib
+import contextvars
 import itertools
 import numbers
 import re
@@ -27,6 +29,7 @@ _GATHERS = {
     "skip": "count",
     "shard": "num_shards",
 }
+_optimised = contextvars.ContextVar("optimised", default=True)
 
 
 class Unusable(Exception):
@@ -88,10 +91,34 @@ def refuse_runaway(dataset: tf.data.Dataset) -> None:
             raise guard.Runaway("oversized", message, stage.name)
 
 
+@contextlib.contextmanager
+def optimised(wanted: bool) -> Iterator[None]:
+    """Whether `elements` lets TensorFlow tune and rewrite a pipeline. That changes only its speed,
+    and on a few hundred examples it takes a third of the time."""
+    token = _optimised.set(wanted)
+    try:
+        yield
+    finally:
+        _optimised.reset(token)
+
+
+def _as_written(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Options that the pipeline sets itself are kept. None reaches through a copy to a device."""
+    if Stage(dataset).find("copy_to_device"):
+        return dataset
+    own, options = dataset.options(), tf.data.Options()
+    if own.autotune.enabled is None:
+        options.autotune.enabled = False
+    if own.experimental_optimization.apply_default_optimizations is None:
+        options.experimental_optimization.apply_default_optimizations = False
+    return dataset.with_options(options)
+
+
 def elements(dataset: tf.data.Dataset) -> Iterator[Any]:
     """One pass, as tensors, that the guard can cancel. It may be endless."""
     refuse_runaway(require_dataset(dataset))
     guard.checkpoint("waiting for your dataset's next element")
+    dataset = dataset if _optimised.get() else _as_written(dataset)
     return execution.cancellable_elements(dataset, guard.cancellation())
 
 
@@ -113,6 +140,8 @@ def finite_elements(dataset: tf.data.Dataset, limit: int) -> Iterator[Any]:
 
 def to_numpy(element: Any) -> Any:
     """Dense tensors become NumPy values; ragged and sparse ones stay as they are."""
+    if type(element) is tuple and all(isinstance(part, tf.Tensor) for part in element):
+        return tuple(part.numpy() for part in element)  # `tf.nest` takes ten times as long
     return tf.nest.map_structure(
         lambda part: part.numpy() if isinstance(part, tf.Tensor) else part, element
     )

@@ -88,7 +88,8 @@ def _called_each_epoch(answer: Answer, rng: Rng, count: int, batch_size: int) ->
     for _ in range(_EPOCHS):
         epochs.append(loaders.read(examples, answer(images, labels, batch_size, own_rng)))
         disturbed |= (images != examples.features).any((1, 2)) | (labels != examples.labels)
-    next(loaders.pairs(answer(images, labels, batch_size, own_rng), count), None)  # stops early
+    unfinished = loaders.pairs(answer(images, labels, batch_size, own_rng), count)
+    next(unfinished, None)
     disturbed |= (images != examples.features).any((1, 2)) | (labels != examples.labels)
     return examples.run(epochs, batch_size, rows_disturbed=int(disturbed.sum()))
 

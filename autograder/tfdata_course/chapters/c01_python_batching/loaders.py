@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,12 @@ EMPTY_BATCH = Fault(
     "A batch is empty.",
     why="The mean loss of no examples is `nan`, and one `nan` spoils everything it is added to.",
     look="How many batches do you make when the batch size divides the data exactly?",
+)
+_BATCH_OVERWRITTEN = Fault(
+    "batch-overwritten",
+    "A batch changes after it has been handed over.",
+    why="Whoever keeps it, in a list or a prefetch buffer, finds other examples in it later.",
+    look="Do you fill the same array again for the next batch?",
 )
 # The shared faults point at tf.data's stages, which this chapter's reader has not met.
 _WHERE_TO_LOOK = {
@@ -43,7 +49,7 @@ def arrays(examples: Examples) -> Batch:
 
 
 def pairs(loader: Any, examples: int) -> Iterator[Batch]:
-    """One pass over a loader, as copies: it is free to reuse its arrays."""
+    """One pass over a loader, as it hands them over."""
     if loader is None:
         raise reading.Unusable("It returned `None`. Is a `yield` or a `return` missing?")
     if not isinstance(loader, Iterable) and not hasattr(loader, "__getitem__"):
@@ -55,11 +61,33 @@ def pairs(loader: Any, examples: int) -> Iterator[Batch]:
                 f"Looping over it gave a `{type(batch).__name__}`, not an `(images, labels)` pair. "
                 "A generator hands over each pair with `yield`."
             )
-        yield np.array(batch[0]), np.array(batch[1])
+        yield np.asarray(batch[0]), np.asarray(batch[1])
 
 
-def read(examples: Examples, loader: Any) -> Epoch:
-    return examples.epoch(pairs(loader, len(examples)))
+@dataclass(frozen=True)
+class _LoaderEpoch(Epoch):
+    overwritten: int = 0  # batches that had changed by the end of the pass
+
+
+def read(examples: Examples, loader: Any, stop: int | None = None) -> Epoch:
+    """A pass, or its first `stop` batches, each as it was on arrival."""
+    batches = itertools.islice(pairs(loader, len(examples)), stop)
+    kept = [(batch, (batch[0].copy(), batch[1].copy())) for batch in batches]
+    epoch = examples.epoch(copy for _, copy in kept)
+    changed = sum(
+        any(now.tobytes() != was.tobytes() for now, was in zip(*both, strict=True)) for both in kept
+    )
+    return _LoaderEpoch(**vars(epoch), overwritten=changed)
+
+
+def _overwritten(run: Run) -> Finding | None:
+    for epoch in run.epochs:
+        if isinstance(epoch, _LoaderEpoch) and epoch.overwritten:
+            return _BATCH_OVERWRITTEN.found(
+                f"By the end of the epoch, {epoch.overwritten:,} of its {len(epoch.sizes):,} "
+                "batches no longer held what they came with."
+            )
+    return None
 
 
 def reworded(criterion: Criterion) -> Criterion:
@@ -89,7 +117,9 @@ def _not_dealt_afresh(run: Run) -> Finding | None:
     in_turn = itertools.pairwise(epoch.batches for epoch in compared)
     if frozen := first(itertools.starmap(ordering.same_order, in_turn)):
         return poorly_mixed or frozen
-    return ordering.batches_keep_members(before.batches, after.batches) or poorly_mixed
+    intact = set(map(frozenset, before.batches)) == set(map(frozenset, after.batches))
+    fault = ordering.SHUFFLE_AFTER_BATCH if intact else ordering.WEAK_RESHUFFLE
+    return ordering.batches_keep_members(before.batches, after.batches, fault) or poorly_mixed
 
 
 def _left_in_place(run: Run) -> Finding | None:
@@ -112,13 +142,14 @@ def _left_in_place(run: Run) -> Finding | None:
 def _not_fully_shuffled(run: Run) -> Finding | None:
     if delivery.not_every_example_once(run):
         return None
-    return shuffling.not_fully_shuffled(run) or _left_in_place(run)
+    return shuffling.not_fully_shuffled(run) or shuffling.too_orderly(run) or _left_in_place(run)
 
 
 EVERY_EXAMPLE_ONCE = reworded(criteria.EVERY_EXAMPLE_ONCE)
 FULL_BATCHES = reworded(replace(criteria.FULL_BATCHES, rule=_wrong_sizes))
 SAME_TYPES = reworded(criteria.SAME_TYPES)
 DELIVERS_BATCHES = (EVERY_EXAMPLE_ONCE, criteria.LABELS_MATCH, SAME_TYPES, FULL_BATCHES)
+BATCHES_LAST = Criterion("A batch stays as it was handed over", _overwritten, picture=views.nothing)
 ORDER_KEPT = reworded(criteria.ORDER_KEPT)
 DEALT_AFRESH = reworded(
     Criterion(

@@ -1,6 +1,5 @@
 """The exercise on a loader that can be looped over again and again."""
 
-import itertools
 import math
 from collections.abc import Iterable, Iterator
 
@@ -57,7 +56,7 @@ def _looped_over(answer: Answer, rng: Rng, count: int, batch_size: int, peek_fir
         schedule = [*schedule, [1] * 100]
     for stops in schedule:
         for stop in stops:
-            loops.append(examples.epoch(itertools.islice(loaders.pairs(loader, count), stop)))
+            loops.append(loaders.read(examples, loader, stop))
         epochs.append(loaders.read(examples, loader))
         loops.append(epochs[-1])
     openings = [loop.batches[0] if loop.sizes else [] for loop in loops]

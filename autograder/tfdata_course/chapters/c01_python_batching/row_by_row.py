@@ -129,6 +129,7 @@ PER_ROW_LOOP = Exercise(
     correctness=[
         *loaders.DELIVERS_BATCHES,
         loaders.ORDER_KEPT,
+        loaders.BATCHES_LAST,
         loaders.reworded(
             Criterion(
                 "Each image is standardised once", _not_once_each, picture=_images_standardised

@@ -1,21 +1,17 @@
 """An input larger than the buffers that get copied from tutorials. Only its start is read."""
 
 import functools
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from tfdata_course import data
-from tfdata_course.diagnosis import ordering
 from tfdata_course.diagnosis.findings import Finding
 from tfdata_course.grading import chance, shuffling, streams, workloads
 from tfdata_course.grading.exercise import Criterion
 from tfdata_course.grading.pictures import Points
 from tfdata_course.grading.tracking import Examples, PairFunction, Run
 from tfdata_course.grading.workloads import IMAGE, PATH, Cases, Dataset
-from tfdata_course.measure import layout
-from tfdata_course.measure.stages import Stage
 
 _COUNT = 12_000
 _READ = 256  # enough to miss the last eighth, which a buffer of 10,000 cannot reach by then
@@ -40,6 +36,7 @@ def _sorted_arrays() -> tuple[np.ndarray, np.ndarray]:
     return pixels[order], labels[order]
 
 
+@functools.cache
 def images() -> Examples:
     return Examples(*_sorted_arrays())
 
@@ -58,25 +55,6 @@ def files() -> tuple[Examples, PairFunction]:
 
 def opening(examples: Examples, build: Callable[[Examples], Dataset], batch_size: int) -> Run:
     return streams.follow(examples, build(examples), batch_size, _READ // batch_size + 2)
-
-
-def buffer(shuffle: Stage) -> float:
-    """How many examples a `shuffle` can hold. A negative size means all of them."""
-    size = shuffle.arguments["buffer_size"]
-    return size * layout.batch_size(shuffle) if size > 0 else math.inf
-
-
-def reshuffle_too_small(pipeline: Stage, count: int) -> Finding | None:
-    """After a fixed shuffle, a few epochs cannot show how far the next one reaches."""
-    # Shuffling finished batches moves no example to another batch.
-    stages = layout.live(layout.last_batch(pipeline) or pipeline)
-    reach = sum(buffer(stage) for stage in stages if layout.reshuffles(stage))
-    if not 0 < reach < count or any(map(layout.may_reorder_unseen, stages)):
-        return None
-    fixed = any(s not in stages or not layout.reshuffles(s) for s in stages[-1].find("shuffle"))
-    return (ordering.WEAK_RESHUFFLE if fixed else shuffling.PARTIAL_SHUFFLE).found(
-        f"The buffer that deals again in each epoch holds {reach:,} of {count:,} examples."
-    )
 
 
 def _end_out_of_reach(run: Run) -> Finding | None:
@@ -104,6 +82,6 @@ def _origins(run: Run) -> Points:
 
 FULLY_SHUFFLED = Criterion(
     "A large input is fully shuffled too",
-    lambda run: _end_out_of_reach(run) or reshuffle_too_small(run.pipeline, _COUNT),
+    lambda run: _end_out_of_reach(run) or shuffling.reshuffle_too_small(run.pipeline, _COUNT),
     picture=lambda run: _origins(run) if _end_out_of_reach(run) else None,
 ).on(lambda run: [run.facts.opening] if run.facts.opening else [])

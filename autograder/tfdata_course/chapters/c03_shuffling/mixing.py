@@ -10,6 +10,7 @@ from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import (
     criteria,
     holding,
+    shuffling,
     views,
     workloads,
 )
@@ -156,7 +157,7 @@ def _images_held(run: Run) -> Finding | None:
     if run.facts.held <= _MOST_HELD:
         return None
     in_shuffles = sum(
-        large_input.buffer(stage)
+        shuffling.buffer(stage)
         for stage in run.pipeline.find("shuffle")
         if any(earlier.runs_python for earlier in stage.walk())
     )

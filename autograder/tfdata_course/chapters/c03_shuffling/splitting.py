@@ -11,6 +11,7 @@ from tfdata_course.grading import (
     chance,
     criteria,
     parts,
+    shuffling,
     views,
     workloads,
 )
@@ -105,7 +106,7 @@ def _cut_while_partly_sorted(seen: Parts) -> Finding | None:
     examples = seen.validation.examples
     if source.dataset is not examples.dataset or any(stage.name not in plain for stage in stages):
         return None
-    reach = sum(map(large_input.buffer, layout.named(stages, "shuffle")))
+    reach = sum(map(shuffling.buffer, layout.named(stages, "shuffle")))
     if not 0 < reach < 0.9 * len(examples):
         return None
     return _LOPSIDED_SPLIT.found(
@@ -139,7 +140,7 @@ def _classes_held_out(seen: Parts) -> Bars:
 
 def _reshuffle_too_small(seen: Parts) -> Finding | None:
     count = len(seen.training.examples) - seen.validation_size
-    return large_input.reshuffle_too_small(seen.training.pipeline, count)
+    return shuffling.reshuffle_too_small(seen.training.pipeline, count)
 
 
 def _not_fully_reshuffled(seen: _Split) -> Finding | None:

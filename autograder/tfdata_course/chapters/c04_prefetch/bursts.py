@@ -1,6 +1,6 @@
 """Sizing a buffer to ride out stalls, within a memory budget."""
 
-from collections import Counter
+import time
 
 import numpy as np
 import tensorflow as tf
@@ -13,8 +13,9 @@ from tfdata_course.grading.pictures import Bars
 from tfdata_course.grading.tracking import Run
 from tfdata_course.grading.workloads import PIXELS, for_each
 
-_STALL_STEPS, _STEP_SECONDS = 12, 0.012
-# A depth of d gives 23 / (24 - d): at most 1.92, and 1.28 for half a stall.
+_STALL_STEPS, _CALM_STEPS, _STEP_SECONDS = 12, 5, 0.012
+# The starter meets three stalls and takes 51 steps' time. A depth of 7 takes 23, and of 12 only 18.
+_STALLING_BATCHES = 3 * (_CALM_STEPS + 1) + 1
 _SPEEDUP = 1.35
 # The images' dtype, the batch size, the batches that fit, and seconds a step.
 _STALLING = tf.uint8, 5, _STALL_STEPS + 1, _STEP_SECONDS
@@ -46,6 +47,25 @@ def _cases(rng: Rng) -> list[tuple[tf.DType, int, int, float]]:
     return [_STALLING, (tf.float32, size, fit, 0), (tf.float64, other, 1, 0), (tf.uint8, 2, 110, 0)]
 
 
+class _Drive:
+    """Stalls whenever it has been up for a few steps, however many batches it served meanwhile.
+
+    If every nth batch stalled instead, no buffer could do better than to halve the time.
+    """
+
+    def __init__(self, step: feeding.SleepingStep, seconds: float, batches: int) -> None:
+        self._step, self._seconds, self._batches = step, seconds, batches
+        self._up_until = _CALM_STEPS
+        self.fetches = 0
+
+    def wait(self, example: int) -> float:
+        self.fetches += 1
+        if self._seconds and self._up_until <= len(self._step.spans) < self._batches:
+            time.sleep(_STALL_STEPS * self._seconds)
+            self._up_until = len(self._step.spans) + _CALM_STEPS
+        return 0.0
+
+
 @for_each(_cases)
 def _budgets(
     answer: Answer,
@@ -56,49 +76,48 @@ def _budgets(
     seconds: float,
     timed: bool = False,
 ) -> Run:
-    count = 2 * _STALL_STEPS + 1 if seconds else fit + 10
+    count = _STALLING_BATCHES if seconds else fit + 10
     examples = workloads.fashion(rng, count * batch_size)
-    fetches: Counter[int] = Counter()
-
-    def delay(example: int) -> float:
-        fetches[example] += 1
-        stalls = example and example % (_STALL_STEPS * batch_size) == 0 and fetches[example] == 1
-        return _STALL_STEPS * seconds if stalls else 0.0
-
+    step = feeding.paced_step(seconds, count, limit=len(examples))
+    drive = _Drive(step, seconds, count)
     spec = tf.TensorSpec(PIXELS.shape, dtype)
-    fetch = examples.step("fetch", np.invert, PIXELS, spec, delay=delay, batches=True)
+    fetch = examples.step("fetch", np.invert, PIXELS, spec, delay=drive.wait, batches=True)
     source = examples.dataset.batch(batch_size, drop_remainder=True).map(fetch)
     batch_bytes = batch_size * (28 * 28 * dtype.size + examples.labels.itemsize)
     # An exact fit, or one byte short of another batch, so that every byte has to be counted.
     budget = fit * batch_bytes if seconds else (fit + 1) * batch_bytes - 1
     dataset = answer(feeding.without_injection(source), budget)
-    step = feeding.paced_step(seconds, count, limit=len(examples))
     step.train_on(dataset)
     facts = {"batch_bytes": batch_bytes, "budget": budget, "fit": fit, "stalls": bool(seconds)}
     fed = feeding.fed_run(examples, batch_size, step, dataset, **facts)
     if not timed:
         fed.epochs.append(examples.read(dataset))
-        at_rest = holding.most_held(dataset, fetches.total, len(examples)) // batch_size
+        examples_held = holding.most_held(dataset, lambda: drive.fetches, len(examples))
+        at_rest = min(examples_held // batch_size, count)
         # Earlier loads than these were a look at the data, and were thrown away.
-        in_training = feeding.most_batches_ahead(fed.facts.loads[-count:], step.spans)
-        fed.facts.held = max(in_training, min(at_rest, count))
+        loads = fed.facts.loads[-count:]
+        fed.facts.held = max(at_rest, feeding.most_batches_ahead(loads, step.spans))
+        # Later, `AUTOTUNE` has a depth that depends on how often a busy machine made it wait.
+        before_a_stall = feeding.most_batches_ahead(loads, step.spans[:_CALM_STEPS])
+        fed.facts.in_stock = max(at_rest, before_a_stall)
     return fed
 
 
-def _usage(fed: Run) -> str:
+def _usage(fed: Run, held: int) -> str:
     return (
-        f"It held up to {fed.facts.held} of these {fed.facts.batch_bytes:,}-byte batches, and "
+        f"It held up to {held} of these {fed.facts.batch_bytes:,}-byte batches, and "
         f"`budget_bytes={fed.facts.budget:,}` has room for {fed.facts.fit}."
     )
 
 
 def _over_budget(fed: Run) -> Finding | None:
-    return _OVER_BUDGET.found(_usage(fed)) if fed.facts.held > fed.facts.fit else None
+    held = fed.facts.held
+    return _OVER_BUDGET.found(_usage(fed, held)) if held > fed.facts.fit else None
 
 
 def _too_shallow(fed: Run) -> Finding | None:
-    shallow = fed.facts.stalls and fed.facts.held <= _STALL_STEPS / 2
-    return _SHALLOW_BUFFER.found(_usage(fed)) if shallow else None
+    shallow = fed.facts.stalls and fed.facts.in_stock <= _STALL_STEPS / 2
+    return _SHALLOW_BUFFER.found(_usage(fed, fed.facts.in_stock)) if shallow else None
 
 
 def _batches_held(fed: Run) -> Bars:

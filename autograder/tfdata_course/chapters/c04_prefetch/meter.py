@@ -70,6 +70,7 @@ _CASES = (
     _Case("a model whose first step is slow", 0.005, 0.001, slow_steps={0: 0.06}),
     _Case("a slow last step and a slow close", 0.005, 0.001, slow_steps={10: 0.06}, closing=0.08),
     _Case("a single batch", 0, 0.1, batches=1),
+    _Case("two batches", 0.035, 0.035, batches=2),
 )
 
 

@@ -3,6 +3,7 @@
 Input and step both sleep, so overlapping them needs no second core.
 """
 
+import time
 from collections.abc import Callable, Iterator
 
 import tensorflow as tf
@@ -14,13 +15,14 @@ from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, Spe
 from tfdata_course.grading.tracking import Delay, Run
 from tfdata_course.grading.workloads import IMAGE, PATH, Workload, awkward_sizes, for_each
 from tfdata_course.measure import reading
-from tfdata_course.measure.probes import calls_in_flight, covered
+from tfdata_course.measure.probes import CallLog, calls_in_flight, covered
 
 # Overlap can at best halve the time, and this workload comes close to that.
 _SPEEDUP = 1.25
 # Examples, batch size and seconds a batch. Small batches keep a map over single examples cheap.
-_PACED = 36, 4, 0.028
-_SLOW_PACED = 24, 4, 0.1
+_PACED = 20, 4, 0.025
+_SLOW_PACED = 16, 4, 0.1
+_CLEAR_OVERLAP = 1.3  # waits under way on average
 
 _TAKING_TURNS = Fault(
     "taking-turns",
@@ -34,8 +36,7 @@ _TAKING_TURNS = Fault(
 def _taking_turns(fed: Run, needed: float = 1.1) -> Finding | None:
     """Loads that overlap only each other count too: that is another way to be fast enough."""
     steps, seconds = fed.facts.steps, fed.facts.seconds
-    slow = [(start, end) for start, end in fed.facts.loads if end - start > 0.8 * seconds]
-    if not seconds or calls_in_flight(slow + steps) >= needed:
+    if not seconds or calls_in_flight(fed.facts.waits + steps) >= needed:
         return None
     return _TAKING_TURNS.found(
         f"The model trained for {covered(steps) * 1000:.0f} ms, and stood idle for another "
@@ -47,31 +48,40 @@ def _paced_then_quick(quick: Workload) -> Callable[[Answer, Rng], Iterator[Run]]
     def workload(answer: Answer, rng: Rng) -> Iterator[Run]:
         paced = quick.observe(answer, rng, *_PACED)
         # A busy machine can keep short waits apart, so long ones have the last word.
-        yield quick.observe(answer, rng, *_SLOW_PACED) if _taking_turns(paced) else paced
+        unclear = _taking_turns(paced, _CLEAR_OVERLAP)
+        yield quick.observe(answer, rng, *_SLOW_PACED) if unclear else paced
         yield from quick(answer, rng)
 
     return workload
 
 
-def _overlaps(workload: Workload) -> list[Criterion | SpeedTarget]:
+def _overlaps(workload: Workload, *timed: float) -> list[Criterion | SpeedTarget]:
     return [
         Criterion("The waits overlap", _taking_turns, points=0),
         SpeedTarget(
             f"An epoch is at least {_SPEEDUP}× as fast as the starter's",
-            workload.trial(*_PACED, clock=feeding.epoch_seconds),
+            workload.trial(*timed, clock=feeding.epoch_seconds),
             _SPEEDUP,
-            lambda fed: _taking_turns(fed, needed=1.3),
+            lambda fed: _taking_turns(fed, _CLEAR_OVERLAP),
             points=2,
         ),
     ]
 
 
-def _delay(seconds: float, batch_size: int) -> Delay:
+def _delay(seconds: float, batch_size: int, waits: CallLog) -> Delay:
     """One sleep a batch, since many short ones would overrun on a busy machine. The first batch
-    has none, since no step can overlap it."""
+    has none, since no step can overlap it. `waits` gets these sleeps, and no call that was merely
+    held up."""
     if not seconds:  # one late example shows whether the others may overtake it
         return lambda example: 0.025 * (example == 0)
-    return lambda example: seconds * (example > batch_size and (example + 1) % batch_size == 0)
+
+    def wait(example: int) -> float:
+        if example >= batch_size and (example + 1) % batch_size == 0:
+            with waits.call():
+                time.sleep(seconds)
+        return 0.0
+
+    return wait
 
 
 def train_epoch(paths: tf.data.Dataset, load: Answer, train_step: Answer, batch_size: int) -> None:
@@ -85,17 +95,19 @@ def train_epoch(paths: tf.data.Dataset, load: Answer, train_step: Answer, batch_
 def _own_loop(answer: Answer, rng: Rng, count: int, batch_size: int, seconds: float = 0) -> Run:
     paths, _ = workloads.fashion_files(rng, count)
     images = workloads.to_unit_range(workloads.fashion(rng, count).features)
+    waits = CallLog()
     load = paths.step(
         "load",
         lambda path: images[paths.origin(path).example],
         PATH,
         IMAGE,
-        delay=_delay(seconds, batch_size),
+        # A little over a step, so that overlapping only the loads gains as much as a buffer does.
+        delay=_delay(1.045 * seconds, batch_size, waits),
         batches=True,
     )
     step = feeding.paced_step(seconds, count // batch_size, limit=2 * count)
     answer(reading.with_threads(paths.dataset), load, step, batch_size)
-    return feeding.fed_run(paths, batch_size, step, seconds=seconds)
+    return feeding.fed_run(paths, batch_size, step, seconds=seconds, waits=waits.spans)
 
 
 OVERLAP_TRAINING = Exercise(
@@ -104,7 +116,8 @@ OVERLAP_TRAINING = Exercise(
     starter=train_epoch,
     workload=_paced_then_quick(_own_loop),
     correctness=(*criteria.DELIVERS_IN_ORDER, criteria.applies("load")),
-    efficiency=_overlaps(_own_loop),
+    # Sixteen slow loads: as many as the pool can run side by side.
+    efficiency=_overlaps(_own_loop, 17, 1, 0.03),
     picture=feeding.timeline,
     points=1,
     hints=[
@@ -133,14 +146,15 @@ def augmented_batches(
 @for_each(awkward_sizes(30, 60))
 def _two_stages(answer: Answer, rng: Rng, count: int, batch_size: int, seconds: float = 0) -> Run:
     paths, load = workloads.fashion_files(rng, count)
-    delay = _delay(seconds, batch_size)
+    waits = CallLog()
+    delay = _delay(seconds, batch_size, waits)
     augment = paths.step(
         "augment", lambda image: 1 - image, IMAGE, IMAGE, delay=delay, batches=True
     )
     dataset = answer(feeding.without_injection(paths.dataset), load, augment, batch_size)
     step = feeding.paced_step(seconds, count // batch_size, limit=2 * count)
     step.train_on(dataset)
-    fed = feeding.fed_run(paths, batch_size, step, dataset, seconds=seconds)
+    fed = feeding.fed_run(paths, batch_size, step, dataset, seconds=seconds, waits=waits.spans)
     if not seconds:
         fed.epochs.append(paths.read(dataset))
     return fed
@@ -157,7 +171,7 @@ MISPLACED_PREFETCH = Exercise(
         criteria.applies("load", "augment"),
     ),
     peek=True,
-    efficiency=_overlaps(_two_stages),
+    efficiency=_overlaps(_two_stages, 14, 2, 0.06),
     picture=feeding.timeline,
     points=1,
     hints=[

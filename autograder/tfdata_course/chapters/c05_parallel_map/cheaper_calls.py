@@ -40,7 +40,7 @@ def _small_rows(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
 
 
 def _time_small_rows(build: Answer, rng: Rng) -> float:
-    measures, species = _penguins(rng, 12_000)
+    measures, species = _penguins(rng, 18_000)
     examples = Dataset.from_tensor_slices((measures, species))
     mean, spread = measures.mean(0), measures.std(0)
 
@@ -119,7 +119,7 @@ _WRONG_VALUES = Fault(
 
 @for_each(awkward_sizes(40, 300))
 def _images(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
-    examples = workloads.fashion(rng, count)
+    examples = workloads.partly_faint(workloads.fashion(rng, count))
     padded = np.pad(examples.features.astype(np.float64), [(0, 0), (2, 2), (2, 2)])
     expected = (padded - padded.mean((1, 2), keepdims=True)) / padded.std((1, 2), keepdims=True)
     run = examples.follow(answer(examples.dataset, batch_size), batch_size, expected=expected)

@@ -33,13 +33,26 @@ _LINKED_DRAWS = Fault(
     "linked-draws",
     "The offsets are not separate draws.",
     why="The model sees less variety than separate draws would give.",
-    look="Does each image get a draw of its own, and can it be any number in the range?",
+    look="Does each image get a draw of its own, whatever the others got?",
+)
+_COARSE_DRAWS = Fault(
+    "coarse-draws",
+    "The offsets take only a few values.",
+    why="The model sees less variety than the whole range would give.",
+    look="Can a draw be any number in the range? Look for integers, rounding or a fixed list.",
 )
 _NOT_REPRODUCIBLE = Fault(
     "not-reproducible",
     "The seed does not decide the draws.",
-    why="A run cannot be repeated, or two runs meant to differ are one.",
+    why="A run cannot be repeated.",
     look="Follow `seed` through your function. Does every random number come from it?",
+)
+_SEEDS_COLLIDE = Fault(
+    "seeds-collide",
+    "Two seeds give the same draws.",
+    why="Runs that were meant to be independent are then partly one run.",
+    look="What do you make of `seed` before you use it? Can two seeds, or a seed and an epoch "
+    "number, come to the same thing?",
 )
 
 
@@ -63,9 +76,9 @@ def _not_only_shifted(made: np.ndarray, labels: np.ndarray, examples: Examples) 
     return pairing.labels_parted(labels, examples.labels, "In an epoch")
 
 
-def _offsets(dataset: Dataset, examples: Examples) -> _Brightened:
+def _offsets(dataset: Dataset, examples: Examples, epochs: int) -> _Brightened:
     images, offsets = examples.features, []
-    for _ in range(draws.EPOCHS):
+    for _ in range(epochs):
         made, labels = draws.read_pairs(dataset, images)
         problem = _not_only_shifted(made, labels, examples)
         if problem := problem or delivery.order_given_up(Stage(dataset)):
@@ -86,7 +99,7 @@ def _shared_draws(seen: _Brightened, fault: Fault) -> Finding | None:
             return fault.found(f"All {len(offsets):,} images were shifted by {offsets[0]:+.4f}.")
         if distinct < 0.9 * len(offsets):
             in_runs = _agreeing(offsets[1:], offsets[:-1]) > len(offsets) / 4
-            return (randomness.ONE_DRAW_PER_BATCH if in_runs else _LINKED_DRAWS).found(
+            return (randomness.ONE_DRAW_PER_BATCH if in_runs else _COARSE_DRAWS).found(
                 f"{len(offsets):,} images shared only {distinct:,} different offsets."
             )
     return None
@@ -121,7 +134,7 @@ def _not_uniform(seen: _Brightened) -> Finding | None:
 
 
 def _offset_chart(seen: _Brightened) -> Points:
-    series = {f"epoch {n}": (np.arange(60), row[:60]) for n, row in enumerate(seen.offsets, 1)}
+    series = {f"epoch {n}": (np.arange(60), row[:60]) for n, row in enumerate(seen.offsets[:3], 1)}
     caption = "The offset that your pipeline added to each of the first 60 images."
     return Points(caption, series, "image", "offset")
 
@@ -159,10 +172,10 @@ def brightened(examples: Dataset) -> Dataset:
     return examples.map(brighten)
 
 
-@for_each(lambda rng: [(int(rng.integers(*size)),) for size in (draws.FEW, draws.MANY)])
-def _few_then_many(answer: Answer, rng: Rng, count: int) -> _Brightened:
+@for_each(draws.few_then_many)
+def _few_then_many(answer: Answer, rng: Rng, count: int, epochs: int) -> _Brightened:
     examples = workloads.scaled_fashion(rng, count)
-    return _offsets(answer(examples.dataset), examples)
+    return _offsets(answer(examples.dataset), examples, epochs)
 
 
 FROZEN_RANDOMNESS = Exercise(
@@ -194,16 +207,26 @@ def reproducibly_brightened(examples: Dataset, seed: int) -> Dataset:
 _Builds: TypeAlias = Sequence[tuple[int, _Brightened]]
 
 
-def _counts_and_seeds(rng: Rng) -> list[tuple[int, list[int]]]:
+def _counts_and_seeds(rng: Rng) -> list[tuple[int, int, list[int]]]:
+    """`(examples, epochs, seeds)`."""
     seed, other = rng.integers(2, 10**6, 2).tolist()
-    few, many = (int(rng.integers(*size)) for size in (draws.FEW, draws.MANY))
-    return [(few, [seed, seed + 1, seed]), (few, [0, 0, 1]), (many, [other])]
+    far = seed + 2**10 * 10**6  # the same seed, to an answer that keeps only its last digits
+    long, large = draws.few_then_many(rng)
+    few = long[0]
+    return [
+        (few, 3, [seed, seed + 1, seed]),
+        (few, 3, [0, 0, 1]),
+        (*long, [seed, far]),
+        (*large, [other]),
+    ]
 
 
 @for_each(_counts_and_seeds)
-def _built_with_seeds(answer: Answer, rng: Rng, count: int, seeds: list[int]) -> _Builds:
+def _built_with_seeds(
+    answer: Answer, rng: Rng, count: int, epochs: int, seeds: list[int]
+) -> _Builds:
     examples = workloads.scaled_fashion(rng, count)
-    return [(seed, _offsets(answer(examples.dataset, seed), examples)) for seed in seeds]
+    return [(seed, _offsets(answer(examples.dataset, seed), examples, epochs)) for seed in seeds]
 
 
 def _one_seed_two_runs(builds: _Builds) -> Finding | None:
@@ -225,12 +248,16 @@ def _one_seed_two_runs(builds: _Builds) -> Finding | None:
 
 
 def _two_seeds_one_run(builds: _Builds) -> Finding | None:
-    for (seed, one), (other, another) in itertools.combinations(builds, 2):
-        for epoch, pair in enumerate(zip(one.offsets, another.offsets, strict=False), 1):
-            if seed != other and _agreeing(*pair) > len(pair[0]) / 4:
-                return _NOT_REPRODUCIBLE.found(
-                    f"Seeds {seed} and {other} gave the same offsets in epoch {epoch}."
-                )
+    epochs = [
+        (seed, number, offsets)
+        for seed, build in builds
+        for number, offsets in enumerate(build.offsets, 1)
+    ]
+    for (seed, was, one), (other, now, another) in itertools.combinations(epochs, 2):
+        if seed != other and _agreeing(one, another) > len(one) / 4:
+            return _SEEDS_COLLIDE.found(
+                f"Epoch {was} with `seed={seed}` was the same as epoch {now} with `seed={other}`."
+            )
     return None
 
 
@@ -256,7 +283,7 @@ REPRODUCIBLE_AUGMENT = Exercise(
             for criterion in _brightening(randomness.CONSTANT_STATELESS_SEED)
         ),
         Criterion("The same seed gives the same offsets", _one_seed_two_runs),
-        Criterion("Another seed gives others", _two_seeds_one_run),
+        Criterion("Another seed gives others", _two_seeds_one_run, picture=views.nothing),
     ],
     points=3,
     picture=_offsets_by_build,

@@ -6,11 +6,12 @@ import tensorflow as tf
 from tfdata_course.diagnosis import randomness
 from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import delivery
+from tfdata_course.grading.exercise import Rng
 from tfdata_course.grading.workloads import Dataset
 from tfdata_course.measure import reading
 
-EPOCHS = 3
-# A few examples show most mistakes. Three epochs of many show a wrong probability or distribution.
+# Twelve epochs of a few examples show a quota, or a stock of draws that comes round again.
+# Three epochs of many show a wrong probability or distribution.
 FEW, MANY = (90, 120), (1200, 1300)
 _BLOCK = 500
 _SIGMAS = 8.5  # fair coins pass it at any of 4,000 lags less than once in 10**11
@@ -21,6 +22,11 @@ WRONG_CHANGE = Fault(
     why="The model would train on other data than was intended.",
     look="Compare what your function does to one example with the task.",
 )
+
+
+def few_then_many(rng: Rng) -> list[tuple[int, int]]:
+    """`(examples, epochs)`."""
+    return [(int(rng.integers(*FEW)), 12), (int(rng.integers(*MANY)), 3)]
 
 
 def read_pairs(dataset: Dataset, like: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,8 @@ from tfdata_course.grading.pictures import ClassGrid, Images
 from tfdata_course.grading.workloads import Dataset, for_each
 from tfdata_course.measure.stages import Stage
 
+_LARGEST_QUOTA = 128  # pairs, of which an answer might mirror exactly half
+
 _NOT_A_COIN = Fault(
     "not-a-fair-coin",
     "The flips are not a fair coin for each example.",
@@ -61,14 +63,14 @@ def _not_as_given(images: np.ndarray, masks: np.ndarray, given_masks: np.ndarray
     return criteria.wrong_count(len(came), len(due)) or draws.reordered(came, due)
 
 
-@for_each(lambda rng: [(int(rng.integers(*size)),) for size in (draws.FEW, draws.MANY)])
-def _images_with_masks(answer: Answer, rng: Rng, count: int) -> _Flips:
+@for_each(draws.few_then_many)
+def _images_with_masks(answer: Answer, rng: Rng, count: int, passes: int) -> _Flips:
     images = workloads.to_unit_range(workloads.fashion(rng, count).features)[..., None]
     masks = (images > 0.2).astype(np.int32)
     lopsided = (masks != masks[:, :, ::-1]).any((1, 2, 3))  # or a flip could not be seen
     images, masks = images[lopsided], masks[lopsided]
     dataset = answer(Dataset.from_tensor_slices((images, masks)))
-    epochs = [draws.read_pairs(dataset, images) for _ in range(draws.EPOCHS)]
+    epochs = [draws.read_pairs(dataset, images) for _ in range(passes)]
     problem = first(_not_as_given(*epoch, masks) for epoch in epochs)
     problem = problem or delivery.order_given_up(Stage(dataset))
     usable = [] if problem else epochs
@@ -100,7 +102,16 @@ def _flipped_apart(seen: _Flips) -> Finding | None:
 
 
 def _tosses_linked(seen: _Flips) -> Finding | None:
-    return _not_only_flipped(seen) or draws.linked(seen.images, _NOT_A_COIN)
+    if finding := _not_only_flipped(seen) or draws.linked(seen.images, _NOT_A_COIN):
+        return finding
+    count = seen.images.shape[1]
+    for size in (*range(2, _LARGEST_QUOTA + 1), count):
+        if chance.too_even(seen.images, size):
+            group = "epoch" if size == count else f"run of {size} pairs"
+            return _NOT_A_COIN.found(
+                f"Every {group} had as good as exactly half mirrored. Separate tosses vary more."
+            )
+    return None
 
 
 def _not_half(seen: _Flips) -> Finding | None:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfdata_course.diagnosis import randomness, work
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, delivery, views, workloads
+from tfdata_course.grading import criteria, delivery, shuffling, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Bars, Images
 from tfdata_course.grading.tracking import Examples, Origin, Run
@@ -44,11 +44,21 @@ def cached_batches(
     return ds.cache()
 
 
-@for_each(awkward_sizes(100, 1200))
+@tf.autograph.experimental.do_not_convert
+def _decode_uncounted(pixels: tf.Tensor, label: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    return tf.cast(pixels, tf.float32) / 255, label
+
+
+@for_each(awkward_sizes(100, 500))
 def _sorted_and_encoded(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     examples = workloads.fashion(rng, count, by_class=True)
     dataset = answer(examples.dataset, _decoder(examples), count, batch_size)
-    return examples.follow(dataset, batch_size, epochs=3)
+    run = examples.follow(dataset, batch_size, epochs=3)
+    if count > 400:
+        many = Dataset.from_tensor_slices(workloads.large_fashion())
+        large = answer(many, _decode_uncounted, workloads.LARGE, batch_size)
+        shuffling.add_large_build(run, large, workloads.LARGE)
+    return run
 
 
 def _as_given_and_as_cached(run: Run) -> Iterator[Run]:

@@ -72,6 +72,7 @@ def _record_files(answer: Answer, rng: Rng, count: int, batch_size: int, width: 
     # Leaving hours out can make two days equal.
     distinct = np.unique(days[:, hours], axis=0, return_index=True)[1]
     chosen = rng.choice(distinct, count, replace=False)
+    chosen[-1] = chosen[0]  # two records can be equal
     examples = Examples(days[chosen][:, hours], months[chosen])
     with scratch_folder() as folder:
         path = write_records(folder / "days.tfrecord", (records[day] for day in chosen))

@@ -15,7 +15,7 @@ from tfdata_course.grading.tracking import STRANGER, Examples, Run
 from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
 from tfdata_course.measure import reading
 
-_ISLAND, _MEASURES, _SEX = 1, range(2, 6), 6
+_SPECIES, _ISLAND, _MEASURES, _SEX = 0, 1, range(2, 6), 6
 _GAPS = ("NA", "")
 
 _WRONG_FILL = Fault(
@@ -23,6 +23,12 @@ _WRONG_FILL = Fault(
     "A gap was not filled with its column's value.",
     why="A penguin of zero grams is an outlier, and one `nan` makes the whole loss `nan`.",
     look="What does the parser put in a field that is missing, and where do you tell it so?",
+)
+_WRONG_MEASURES = Fault(
+    "wrong-measures",
+    "The measurements are not those in the file.",
+    why="The model would train on something other than what was measured.",
+    look="Which fields do you take, and do they pass through a narrower type or any rounding?",
 )
 
 
@@ -53,6 +59,8 @@ def _field_notes(rng: Rng, count: int) -> tuple[list[str], list[list[str]]]:
         rows[index][_MEASURES[turn % 4]] = _GAPS[turn // 4 % 2]
     for index in rng.permutation(count)[:4]:
         rows[index][_ISLAND] += ", north shore"
+    rows[others[0]][_SPECIES] += ", banded"
+    rows[others[1]][_SEX] = "female, probably"
     for index, gap in zip(rng.permutation(count), _GAPS, strict=False):
         rows[index][_SEX] = gap
     return header, rows
@@ -68,15 +76,19 @@ def _tables(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     header, rows = _field_notes(rng, count)
     # Near each column's mean, and never equal to a value in the file.
     fill = [
-        round(round(mean * rng.uniform(0.95, 1.05), 1) + 0.05, 2) for mean in (44, 17, 201, 4202)
+        round(round(mean * rng.uniform(0.95, 1.05), 1) + 0.0517, 4) for mean in (44, 17, 201, 4202)
     ]
+    if count % batch_size == 0:
+        fill[1:3] = 0.0, -1.0  # as people mark a gap
     by_measures: dict[tuple[float, ...], list[str]] = {}
     for row in rows:
         if len(by_measures) < count:
             by_measures.setdefault(_filled(row, fill), row)
     rows = list(by_measures.values())
+    if count > 2 * batch_size:  # two penguins can measure the same, side by side or far apart
+        rows[-2:] = rows[-3], rows[0]
     species = np.array([row[0].encode() for row in rows], object)
-    examples = Examples(np.array(list(by_measures), np.float32), species)
+    examples = Examples(np.array([_filled(row, fill) for row in rows], np.float32), species)
     with scratch_folder() as folder:
         path = folder / "field notes.csv"
         with path.open("w", newline="", encoding="utf-8") as file:
@@ -93,12 +105,14 @@ def _wrong_fill(table: Run) -> Finding | None:
     epoch, due = table.epochs[0], table.examples.features
     if len(epoch.ids) != len(due):
         return None
-    wrong = [row for row, example in enumerate(epoch.ids) if example == STRANGER]
-    if not wrong or not all(_has_gap(table, row) for row in wrong):
+    wrong = [row for row, seen in enumerate(epoch.features) if not np.array_equal(seen, due[row])]
+    complete = [row for row in wrong if not _has_gap(table, row)]
+    if not wrong or (complete and STRANGER not in epoch.ids):  # or they are only out of order
         return None
+    fault, wrong = (_WRONG_MEASURES, complete) if complete else (_WRONG_FILL, wrong)
     expected, seen = (", ".join(f"{v:g}" for v in rows[wrong[0]]) for rows in (due, epoch.features))
     cells = ",".join(table.facts.rows[wrong[0]][column] for column in _MEASURES)
-    return _WRONG_FILL.found(
+    return fault.found(
         f"{len(wrong)} rows are affected. `{cells}` should give [{expected}], and gave [{seen}]."
     )
 
@@ -133,10 +147,10 @@ CSV_MISSING_VALUES = Exercise(
     workload=_tables,
     correctness=[
         Criterion("Every penguin comes once", _rows_lost),
-        Criterion("Each gap is filled from `fill`", _wrong_fill),
-        criteria.LABELS_MATCH,
+        Criterion("The measurements are the file's, with gaps filled from `fill`", _wrong_fill),
+        criteria.LABELS_MATCH.after(_wrong_fill),
         criteria.FULL_BATCHES,
-        criteria.ORDER_KEPT,
+        criteria.ORDER_KEPT.after(_wrong_fill),
     ],
     picture=_fate_of_rows,
     peek=True,

@@ -1,6 +1,9 @@
 """Labels that belong to a different listing from the files."""
 
-from collections.abc import Iterator
+import itertools
+import os
+import shutil
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,12 +12,18 @@ import tensorflow as tf
 from PIL import Image
 
 from tfdata_course import data
-from tfdata_course.grading import criteria, views, workloads
+from tfdata_course.grading import criteria, shuffling, views, workloads
 from tfdata_course.grading.exercise import Answer, Exercise, Rng
 from tfdata_course.grading.scratch import scratch_folder
 from tfdata_course.grading.tracking import Examples, Origin, Run
 from tfdata_course.grading.workloads import Dataset, awkward_sizes, for_each
 from tfdata_course.measure import reading
+
+# Names that hold each other, both ways round, so that only a whole name finds the right label.
+_NESTED_NAMES = (
+    "top", "trouser", "top knit", "dress shirt", "coat", "Sandal", "shirt", "shoe 2.0", "coat bag",
+    "shoe 2",
+)  # fmt: skip
 
 
 def labelled_images(folder: str, class_names: list[str], load: Answer, batch_size: int) -> Dataset:
@@ -39,44 +48,68 @@ def _every_class(rng: Rng, count: int) -> tuple[np.ndarray, np.ndarray]:
     return pool.features[chosen], pool.labels[chosen]
 
 
-def _save_by_class(folder: Path, rng: Rng, count: int) -> tuple[Examples, list[Path]]:
+def _save_by_class(
+    folder: Path, names: Sequence[str], rng: Rng, count: int
+) -> tuple[Examples, list[Path]]:
     """The examples as they come back from their JPEG files, and those files."""
-    for name in data.FASHION_CLASSES:
+    for name in names:
         (folder / name).mkdir()
-    (folder / data.FASHION_CLASSES[0] / "notes.txt").write_text("Not an image.", encoding="utf-8")
+    note = "photo 0.jpg.txt" if names is _NESTED_NAMES else "notes.txt"
+    (folder / names[0] / note).write_text("Not an image.", encoding="utf-8")
     images, labels = _every_class(rng, count)
     decoded, paths = [], []
     # Each class counts from 0, so the same file name turns up in every subfolder.
     numbers = [iter(rng.permutation(size)) for size in np.bincount(labels)]
     for pixels, label in zip(images, labels, strict=True):
         number = next(numbers[label])
-        paths.append(path := folder / data.FASHION_CLASSES[label] / f"photo {number}.jpg")
+        paths.append(path := folder / names[label] / f"photo {number}.jpg")
         Image.fromarray(pixels).save(path, quality=95)
         decoded.append(tf.io.decode_jpeg(path.read_bytes(), channels=1).numpy())
     return Examples(np.stack(decoded), labels), paths
 
 
-def _listings(folder: Path) -> list[list[Path]]:
+def _listings(folder: Path, names: Sequence[str]) -> list[list[Path]]:
     """The orders that an answer is likely to list the files in, before it shuffles them."""
     on_disk = list(folder.glob("*/*.jpg"))
     listings = [sorted(on_disk, key=str), on_disk]
     return listings + [
-        sorted(files, key=lambda file: data.FASHION_CLASSES.index(file.parent.name))
-        for files in listings
+        sorted(files, key=lambda file: names.index(file.parent.name)) for files in listings
     ]
 
 
-def _sizes(rng: Rng) -> list[tuple[int, ...]]:
+def _fill(paths: list[Path]) -> None:
+    """Gives these images more names, until there are `workloads.LARGE`."""
+    sources = itertools.cycle([(str(path), str(path.parent)) for path in paths])
+    for number in range(len(paths), workloads.LARGE):
+        source, folder = next(sources)
+        target = f"{folder}{os.sep}photo {number}.jpg"
+        try:
+            os.link(source, target)
+        except OSError:  # not every file system has links
+            shutil.copyfile(source, target)
+
+
+def _sizes(rng: Rng) -> list[tuple[int, int, Sequence[str]]]:
+    first, again, exact, large = awkward_sizes(60, 420, under_a_batch=False)(rng)
+    usual = data.FASHION_CLASSES
     # Less than a batch comes last, as it must still hold all ten classes.
-    return [*awkward_sizes(60, 520, under_a_batch=False)(rng), (12, 15)]
+    sizes = [first, again, exact, large, (12, 15)]
+    names = [usual, usual, _NESTED_NAMES, usual, usual]
+    return [(count, size, each) for (count, size), each in zip(sizes, names, strict=True)]
 
 
 @for_each(_sizes)
-def _folders_of_jpegs(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
+def _folders_of_jpegs(
+    answer: Answer, rng: Rng, count: int, batch_size: int, names: Sequence[str]
+) -> Run:
     with scratch_folder() as folder:
-        examples, paths = _save_by_class(folder, rng, count)
-        dataset = answer(str(folder), list(data.FASHION_CLASSES), _load, batch_size)
-        run = examples.follow(dataset, batch_size, paths=paths, listings=_listings(folder))
+        examples, paths = _save_by_class(folder, names, rng, count)
+        dataset = answer(str(folder), list(names), _load, batch_size)
+        run = examples.follow(dataset, batch_size, paths=paths, listings=_listings(folder, names))
+        if count < batch_size:
+            _fill(paths)
+            large = answer(str(folder), list(names), _load, batch_size)
+            shuffling.add_large_build(run, large, workloads.LARGE)
     if any(len(epoch.labels) and epoch.labels.dtype.kind not in "iu" for epoch in run.epochs):
         raise reading.Unusable("A label should be an integer: a position in `class_names`.")
     return run

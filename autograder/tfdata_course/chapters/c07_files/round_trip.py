@@ -78,10 +78,13 @@ def _photos(rng: Rng, count: int) -> list[Photo]:
         name = data.PHOTO_CLASSES[label]
         pixels = _thumbnail(name)[top : top + height, left : left + width].copy()
         photos.append((pixels, label, f"{name} no. {number}, {_PLACES[number % len(_PLACES)]}"))
-    # The edges: a long thin strip, label 0, one beyond two bytes, and captions to leave untidied.
+    # The edges: thin strips, one black pixel, a copy, extreme labels, captions to leave untidied.
     strip = _thumbnail(data.PHOTO_CLASSES[0]).reshape(1, -1, 3)[:, : rng.integers(300, 600)]
-    photos[-1] = strip.copy(), int(rng.integers(70_000, 10**6)), ""
+    photos[-1] = strip.copy(), 2**31 - int(rng.integers(1, 60)), ""
     photos[-2] = photos[-2][0], 0, f" {photos[-2][2]}\nA second line. "
+    photos[-3] = strip.swapaxes(0, 1).copy(), -1, "Cafe\u0301 \U0001f4f7, " * 100
+    photos[-4] = np.zeros((1, 1, 3), np.uint8), *photos[-4][1:]
+    photos[-5] = photos[-6]
     return photos
 
 
@@ -144,7 +147,7 @@ def _difference(photo: Photo, element: Any) -> str | None:
     if not isinstance(element[1], np.integer) or element[1] != label:
         return f"had the integer label {label}, and now has {element[1]}"
     if not isinstance(element[2], bytes) or element[2] != caption.encode():
-        return f"had the caption `{caption}`, and now has `{element[2]!r}`, which is not its UTF-8"
+        return f"had the caption `{caption:.60}`, and now has `{element[2]!r:.60}`, not its UTF-8"
     return None
 
 

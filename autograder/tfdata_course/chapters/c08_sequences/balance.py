@@ -17,8 +17,9 @@ from tfdata_course.grading.workloads import Dataset, for_each
 from tfdata_course.measure import layout, reading
 from tfdata_course.measure.stages import Stage
 
-# Class sizes, and the draws to read for each class. 3,600 draws tell a share of 0.4 from a third.
-_CASES = (((70, 40, 20, 10), 200), ((140, 55, 20), 1200))
+# Class sizes, and the draws to read for each class. 4,500 draws tell a share of 0.28 from a third.
+# No whole number of copies makes 93 level with 140.
+_CASES = (((70, 40, 20, 10), 150), ((140, 93, 20), 1500))
 # Even drawing with replacement misses an example in this many passes less than once in 10**10.
 _PASSES = 30
 _LIKENESS_ALLOWED = 0.1  # as if one batch in ten were of a single class
@@ -166,7 +167,11 @@ def _unbalanced(run: Run) -> Finding | None:
         for mixer in run.pipeline.find("directed_interleave")
         for part in mixer.inputs[1:]
     )
-    return (ordering.SAMPLER_RUNS_DRY if runs_dry else _UNBALANCED).found(_shares(run))
+    if runs_dry:
+        return ordering.SAMPLER_RUNS_DRY.found(_shares(run))
+    # One draw for a whole batch is fair, but strays further than a draw for each example.
+    one_class_each = all(len(set(batch)) == 1 for batch in run.epochs[0].batch_labels)
+    return (one_class_each and _in_runs(run)) or _UNBALANCED.found(_shares(run))
 
 
 def _in_runs(run: Run) -> Finding | None:

@@ -79,6 +79,7 @@ def _word_batches(answer: Answer, rng: Rng, count: int, batch_size: int, max_len
     drawn = Questions.draw(rng, questions.word_ids(), count * 5 // 4 + 5, max_length=max_length)
     drawn = drawn.first(count)
     drawn.rows[-1] = drawn.rows[-1][:1]  # no real question has only one word
+    drawn.repeat_one()
     dataset = answer(drawn.dataset(), max_length, pad_id, batch_size)
     return drawn.follow(dataset, batch_size, pad_id, epochs=2 if count < 300 else 1)
 
@@ -160,6 +161,7 @@ def tight_batches(examples: Dataset, lengths: np.ndarray, batch_size: int) -> Da
 def _words_then_bytes(answer: Answer, rng: Rng) -> Iterator[Run]:
     for tokenised in (questions.word_ids(), questions.byte_ids()):
         drawn = Questions.draw(rng, tokenised, int(rng.integers(800, 900)), first_id=1)
+        drawn.repeat_one()
         batch_size = int(rng.integers(11, 16))
         dataset = answer(drawn.dataset(), drawn.lengths, batch_size)
         yield drawn.follow(dataset, batch_size, pad_id=0, epochs=2)
@@ -240,7 +242,7 @@ PADDING_WASTE = Exercise(
             "Batches are neither too large nor too many", _uneven_batches, picture=views.batch_sizes
         ),
         Criterion("Each epoch deals new batches", _batches_return, picture=_fate_of_batches).after(
-            _cut_or_mispadded
+            lambda seen: _cut_or_mispadded(seen) or _uneven_batches(seen)
         ),
     ],
     efficiency=[Criterion(f"At most {_MAX_WASTE:.0%} is padding", _too_much_padding, points=2)],

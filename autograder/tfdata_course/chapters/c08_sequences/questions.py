@@ -69,6 +69,10 @@ class Questions:
     def first(self, count: int) -> "Questions":
         return Questions(self.rows[:count], self.labels[:count], self.max_length)
 
+    def repeat_one(self) -> None:
+        """Customers do ask the very same thing."""
+        self.rows[2], self.labels[2] = self.rows[1], self.labels[1]
+
     @property
     def lengths(self) -> np.ndarray:
         return np.array([len(row) for row in self.rows])

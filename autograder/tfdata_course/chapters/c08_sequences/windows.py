@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfdata_course import data
 from tfdata_course.diagnosis import splits
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria
+from tfdata_course.grading import criteria, shuffling
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.parts import in_both_orders, on_both, on_training
 from tfdata_course.grading.pictures import Points
@@ -19,6 +19,7 @@ from tfdata_course.grading.workloads import Dataset, for_each
 from tfdata_course.measure import reading
 
 _temperatures = functools.cache(data.seattle_temperatures)
+_MANY = 400  # windows, which show a buffer of three quarters
 
 _BROKEN_WINDOW = Fault(
     "broken-window",
@@ -39,9 +40,9 @@ class _Series:
 
     def __init__(self, rng: Rng, hours: int, history: int, horizon: int) -> None:
         start = rng.integers(len(_temperatures()) - hours)
-        trace = np.linspace(0, 0.04, hours, dtype=np.float32)  # readings are 0.1 apart
-        values = _temperatures()[start : start + hours] + trace
-        values -= values[hours // 2]  # so that there is a reading of exactly 0
+        trace = np.linspace(0, 0.09, hours)  # readings are 0.1 apart
+        values = _temperatures()[start : start + hours].astype(float).round(1) + trace
+        values = (values - values[hours // 2]).astype(np.float32)  # so that one is exactly 0
         self._hours = {value: hour for hour, value in enumerate(values.tolist())}
         self.history, self.horizon = history, horizon
         self.dataset = Dataset.from_tensor_slices(values)
@@ -124,11 +125,11 @@ def forecast_windows(
 
 def _shapes(rng: Rng) -> list[tuple[int, ...]]:
     """`(history, horizon, shift, windows, hours left over, batch size)`."""
-    history, size, wide = rng.integers([7, 5, 17], [13, 9, 22]).tolist()
+    history, size, wide = rng.integers([7, 5, 331], [13, 9, 340]).tolist()
     return [
         (history, 4, 3, 3 * size + 2, 2, size),  # one hour short of another window
         (history + 1, 1, 1, 3 * size + 1, 0, size),
-        (history, 3, wide, 3 * size + 2, 9, size),  # with gaps between the windows
+        (history, 3, wide, 26, 9, size),  # most of a year, with gaps between the windows
         (1, 5, 4, 2 * size + 2, 0, size + 1),  # the last window and the last batch just fit
         (history, 2, 2, 1, 0, size),
     ]
@@ -247,7 +248,7 @@ def _window_maker(history: int, horizon: int) -> Answer:
 
 def _cuts(rng: Rng) -> list[tuple[int, ...]]:
     """`(training windows, validation windows, horizon, batch size)`. The second fits exactly."""
-    size, horizon, many = rng.integers([7, 3, 1220], [12, 8, 1260]).tolist()
+    size, horizon, many = rng.integers([7, 3, _MANY], [12, 8, _MANY + 40]).tolist()
     return [
         (8 * size + 3, 3 * size + 2, horizon, size),
         (4 * size, 2 * size, 1, size),
@@ -279,6 +280,12 @@ def _splits(
         name: series.follow(f"With `cut={cut}`, {name}", dataset, starts, batch_size, 2)
         for name, dataset, starts in (sides[::-1] if validation_first else sides)
     }
+    if trained >= _MANY:
+        year = Dataset.from_tensor_slices(_temperatures())
+        cut = len(year) - horizon - 1
+        returned = answer(year, windows, cut, history, horizon, batch_size)
+        large, _ = reading.require_two(returned, "training, validation")
+        shuffling.add_large_build(runs["training"], large, cut - history - horizon + 1)
     return _Split(**runs)
 
 

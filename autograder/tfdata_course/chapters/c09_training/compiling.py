@@ -37,6 +37,7 @@ _CAPTURED = Fault(
     look="When does the Python body of a `tf.function` run, and so look up the names in it?",
 )
 _VOCABULARY = 64
+_USUAL_RATE = 1e-3  # so small that rounding a rate changes the losses
 
 
 def loss_by_split(splits: list[Dataset], batch_loss: Answer) -> list[float]:
@@ -65,6 +66,8 @@ def _evaluated(answer: Answer, rng: Rng, count: int, batch_size: int) -> Seen:
     full = np.array([3 * count, *rng.integers(1, 4, count - 2), 0])
     short = [0, *rng.choice(range(1, batch_size), count - 1, replace=False)]
     splits = [thumbnails(rng, int(size), batch_size) for size in batch_size * full + short]
+    if count > 4:
+        splits.insert(2, splits[0].take(0))
     expected = [sum(batch_loss(*batch) for batch in split) for split in splits]
     totals = answer(splits, calls.counted(batch_loss))
     return Seen(as_losses(totals, "split"), np.array(expected), calls, "split")
@@ -131,7 +134,7 @@ def _text_update(seed: int) -> Answer:
     def update(tokens: tf.Tensor, labels: tf.Tensor, rate: Any) -> tf.Tensor:
         # Padding becomes -1, which `one_hot` turns into a row of zeros.
         word_counts = tf.reduce_sum(tf.one_hot(tokens - 1, _VOCABULARY), axis=1)
-        return network.train(word_counts, labels, rate)
+        return network.train(word_counts, labels, tf.cast(rate, tf.float32) / _USUAL_RATE)
 
     return update
 
@@ -139,7 +142,7 @@ def _text_update(seed: int) -> Answer:
 def _texts(answer: Answer, rng: Rng) -> Iterator[Seen]:
     for steps in (6, 9):
         batches, seed = _text_batches(rng, steps, int(rng.integers(6, 12))), rng.integers(2**32)
-        rates = np.geomspace(rng.uniform(0.8, 1.2), 0.1, steps).tolist()
+        rates = (_USUAL_RATE * np.geomspace(rng.uniform(0.8, 1.2), 0.1, steps)).tolist()
         twin, calls = _text_update(int(seed)), Calls("update")
         expected = [twin(*batch, rate) for batch, rate in zip(batches, rates, strict=True)]
         losses = answer(batches, rates, calls.counted(_text_update(int(seed))))

@@ -12,10 +12,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, workloads
+from tfdata_course.grading import criteria, shuffling, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Bars
-from tfdata_course.grading.tracking import Examples, Run
+from tfdata_course.grading.tracking import Run
 from tfdata_course.grading.workloads import awkward_sizes, for_each
 from tfdata_course.measure import reading, timing
 from tfdata_course.measure.probes import CallLog, on_host
@@ -24,6 +24,7 @@ _SPEEDUP = 2.3
 _BATCHES_A_REQUEST = 9  # that `max_rows` must hold for the requests to be counted
 # On the clock one request can hold them all, so that a slow host has time to spare.
 _TIMED_BATCHES = 18
+_MANY_ROWS, _LARGE_REQUEST = 1200, 500
 _STEPS_A_REQUEST, _SHORTEST_REQUEST = 20, 0.035
 
 _SMALL_REQUESTS = Fault(
@@ -47,8 +48,8 @@ def fed_batches(
 class _Store:
     """Answers one request at a time, each after `delay` seconds."""
 
-    def __init__(self, examples: Examples, max_rows: int, delay: float) -> None:
-        self._examples, self._max_rows, self._delay = examples, max_rows, delay
+    def __init__(self, images: np.ndarray, labels: np.ndarray, max_rows: int, delay: float) -> None:
+        self._images, self._labels, self._max_rows, self._delay = images, labels, max_rows, delay
         self._line = threading.Lock()
         self.log = CallLog()
 
@@ -65,7 +66,7 @@ class _Store:
             raise ValueError(f"`fetch` was asked for {len(rows)} rows; max_rows={self._max_rows}")
         with self._line, self.log.call():
             time.sleep(self._delay)
-            return self._examples.features[rows], self._examples.labels[rows]
+            return self._images[rows], self._labels[rows]
 
 
 class _Model:
@@ -92,7 +93,7 @@ _model = functools.cache(_Model)
 
 def _sizes_and_limits(rng: Rng) -> list[tuple[int, ...]]:
     """`(examples, batch size, max_rows)`. The later limits are too tight for a fixed request."""
-    uneven, _, exact, short, large = awkward_sizes(400, 2400)(rng)
+    uneven, _, exact, short, large = awkward_sizes(400, _MANY_ROWS + 100)(rng)
     wide = _BATCHES_A_REQUEST * uneven[1] + int(rng.integers(1, uneven[1]))
     tight = [(*exact, 2 * exact[1]), (*short, short[1]), (*large, 3 * large[1] + 1)]
     return [(*uneven, wide), (*uneven, wide), *tight]
@@ -101,11 +102,16 @@ def _sizes_and_limits(rng: Rng) -> list[tuple[int, ...]]:
 @for_each(_sizes_and_limits)
 def _from_the_store(answer: Answer, rng: Rng, count: int, batch_size: int, max_rows: int) -> Run:
     examples = workloads.fashion(rng, count, by_class=True)
-    store = _Store(examples, max_rows, 0.0)
+    store = _Store(examples.features, examples.labels, max_rows, 0.0)
     dataset = answer(store.fetch, count, max_rows, batch_size)
     first = examples.read(dataset)
     facts = {"requests": len(store.log), "max_rows": max_rows}
-    return examples.run([first, examples.read(dataset)], batch_size, dataset, **facts)
+    run = examples.run([first, examples.read(dataset)], batch_size, dataset, **facts)
+    if count > _MANY_ROWS:
+        store = _Store(*workloads.large_fashion(), _LARGE_REQUEST, 0.0)
+        large = answer(store.fetch, workloads.LARGE, _LARGE_REQUEST, batch_size)
+        shuffling.add_large_build(run, large, workloads.LARGE)
+    return run
 
 
 def _epoch(function: Answer, rng: Rng) -> float:
@@ -113,7 +119,8 @@ def _epoch(function: Answer, rng: Rng) -> float:
     count = _TIMED_BATCHES * batch_size
     delay = max(_SHORTEST_REQUEST, _STEPS_A_REQUEST * model.step_seconds)
     max_rows = count + 1
-    store = _Store(workloads.fashion(rng, count, by_class=True), max_rows, delay)
+    examples = workloads.fashion(rng, count, by_class=True)
+    store = _Store(examples.features, examples.labels, max_rows, delay)
     for batch in reading.finite_elements(function(store.fetch, count, max_rows, batch_size), count):
         model.step(*batch)
     tf.test.experimental.sync_devices()
@@ -142,7 +149,12 @@ FEED_FAST_STEP = Exercise(
     title="Keep a fast step fed",
     starter=fed_batches,
     workload=_from_the_store,
-    correctness=criteria.DELIVERS_SHUFFLED,
+    correctness=[
+        *criteria.DELIVERS_BATCHES,
+        criteria.NEW_BATCH_MATES,
+        criteria.WELL_MIXED,
+        criteria.MIXED_AS_IF_SHUFFLED,
+    ],
     efficiency=[
         Criterion("It makes fewer than half of the starter's requests", _small_requests, points=0),
         SpeedTarget(

@@ -72,7 +72,7 @@ class _Sent:
 
 @for_each(awkward_sizes(60, 200))
 def _transfers(answer: Answer, rng: Rng, count: int, batch_size: int) -> _Sent:
-    examples = workloads.fashion(rng, count)
+    examples = workloads.partly_faint(workloads.fashion(rng, count))
     mean, std = round(rng.uniform(0.2, 0.5), 3), round(rng.uniform(0.2, 0.4), 3)
     dataset, prepare = reading.require_two(
         answer(examples.dataset, mean, std, batch_size), "ds, prepare"
@@ -85,6 +85,10 @@ def _transfers(answer: Answer, rng: Rng, count: int, batch_size: int) -> _Sent:
     for images, labels in reading.finite_elements(dataset, 2 * count):
         received.append(_model_input(reading.to_numpy((on_device(images), labels))))
         sent_bytes += sum(map(_bytes, tf.nest.flatten(reading.to_numpy(images))))
+    # TensorFlow may drop a `reshape` to a fixed batch size, and so never find that it fails.
+    for fixed in (shape[0] for shape in tf.nest.flatten(on_device.output_shapes) if shape.rank):
+        if odd := {len(labels) for _, labels in received if fixed} - {fixed}:
+            raise reading.Unusable(f"`prepare` is built for {fixed} images, and gets {odd.pop()}.")
     graph = on_device.graph.as_graph_def()
     nested = (node for function in graph.library.function for node in function.node_def)
     ops = {node.op for node in (*graph.node, *nested)}

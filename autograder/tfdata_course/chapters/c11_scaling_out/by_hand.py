@@ -7,7 +7,7 @@ import tensorflow as tf
 from tfdata_course.chapters.c11_scaling_out import cluster
 from tfdata_course.chapters.c11_scaling_out.cluster import Cluster, on_each
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, delivery, views, workloads
+from tfdata_course.grading import criteria, delivery, shuffling, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.pictures import Bars, Points
 from tfdata_course.grading.tracking import Run
@@ -43,8 +43,13 @@ def _sizes_and_workers(rng: Rng) -> list[tuple[int, ...]]:
         (workers * (3 * size + 2) + 1, size, workers),
         (2 * 4 * size, size, 2),
         (401, 2, 8),  # a batch is now less than shares drawn by chance would differ by
-        (1250, int(rng.integers(17, 32)), 1),  # a share that no customary buffer holds
+        (400, int(rng.integers(17, 32)), 1),
     ]
+
+
+@tf.autograph.experimental.do_not_convert
+def _load_blank(path: tf.Tensor, label: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    return tf.zeros(workloads.IMAGE.shape), label
 
 
 @for_each(_sizes_and_workers)
@@ -54,7 +59,14 @@ def _workers(answer: Answer, rng: Rng, count: int, batch_size: int, workers: int
         answer(paths.dataset, load, count, batch_size, workers, index) for index in range(workers)
     )
     setting = f"With {workers} worker{'s' * (workers > 1)}"
-    return Cluster([paths.follow(ds, batch_size) for ds in shares], setting)
+    readers = [paths.follow(ds, batch_size) for ds in shares]
+    if workers == 1:
+        _, labels = workloads.large_fashion()
+        names = [f"large/{label}/{n}.png" for n, label in enumerate(labels)]
+        many = Dataset.from_tensor_slices((names, labels))
+        large = answer(many, _load_blank, workloads.LARGE, batch_size, 1, 0)
+        shuffling.add_large_build(readers[0], large, workloads.LARGE)
+    return Cluster(readers, setting)
 
 
 SHARD_BEFORE_SHUFFLE = Exercise(
@@ -70,7 +82,7 @@ SHARD_BEFORE_SHUFFLE = Exercise(
         on_each(criteria.applies("load")),
         on_each(criteria.NEW_BATCH_MATES),
         on_each(criteria.WELL_MIXED),
-        on_each(criteria.FULLY_SHUFFLED),
+        on_each(criteria.MIXED_AS_IF_SHUFFLED),
     ],
     efficiency=[
         Criterion(

@@ -51,6 +51,12 @@ _LINKED_DRAWS = Fault(
     why="Many of their combinations then never occur.",
     look="Does each of the three have a random number of its own?",
 )
+_UNEVEN_MERGE = Fault(
+    "uneven-merge",
+    "The subjects are not spread evenly through the epoch.",
+    why=ordering.SMALL_SHUFFLE_BUFFER.why,
+    look="Which subjects take which route, and how are the two merged?",
+)
 
 
 def if_large(seen: Run) -> list[Run]:
@@ -127,6 +133,8 @@ def _draws_shared(seen: Run) -> Finding | None:
     for name, gap, often in _echoes(_independent_draws(seen), range(1, 2 * seen.batch_size + 1)):
         other = "the one before" if gap == 1 else f"the one {gap} places before"
         return _SHARED_DRAW.found(f"An image had the same {name} as {other} {often}.")
+    if chance.too_even(_independent_draws(seen)[-1], seen.batch_size):
+        return _SHARED_DRAW.found("Every batch had half mirrored. Separate tosses vary more.")
     return None
 
 
@@ -184,7 +192,7 @@ def _draws_linked(seen: Run) -> Finding | None:
 def _poorly_mixed(seen: Run) -> Finding | None:
     fault = ordering.why_poorly_mixed(seen.pipeline)
     if not first(map(shuffling.not_fully_shuffled, _routes(seen))):
-        fault = replace(fault, look="Which subjects take which route, and how are the two merged?")
+        fault = _UNEVEN_MERGE
     epochs = [epoch.batch_labels for epoch in seen.epochs]
     together = [batch for epoch in epochs for batch in epoch]
     return first(
@@ -227,7 +235,8 @@ def _draw_series(
 
 
 def _draws_in_order(seen: Run) -> Points:
-    name, _, _ = next(_echoes(_independent_draws(seen), range(1, 2 * seen.batch_size + 1)))
+    echoes = _echoes(_independent_draws(seen), range(1, 2 * seen.batch_size + 1))
+    name = next((name for name, _, _ in echoes), "flip")
     caption = "The draws of your first images. Independent draws have no pattern."
     return _draw_series(caption, "image", _draws(seen), name, ["epoch 1"])
 

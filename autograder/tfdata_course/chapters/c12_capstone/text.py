@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import itertools
 import re
 import string
 from collections import Counter
@@ -35,6 +36,7 @@ _AWKWARD = (
     "Send 1,250.75 to my 2nd account, 3468 9",
     f"My new{string.punctuation}card",
     "Refund",
+    "text me the label",
 )
 _WORDLESS = ("???", "  ", "_ - _")
 
@@ -67,6 +69,7 @@ class _Question:
 @dataclass(frozen=True)
 class _Seen:
     questions: dict[Tokens, _Question]
+    twice: list[Tokens]  # the questions that are in their file twice
     batch_size: int
     epochs: list[list[tuple[np.ndarray, np.ndarray]]]
 
@@ -74,6 +77,23 @@ class _Seen:
     def rows(self) -> list[list[list[Tokens]]]:
         """By epoch and batch, without their padding."""
         return [[list(map(_unpadded, ids)) for ids, _ in epoch] for epoch in self.epochs]
+
+    @property
+    def count(self) -> int:
+        return len(self.questions) + len(self.twice)
+
+    @functools.cached_property
+    def ids(self) -> list[list[int]]:
+        """By epoch, a number for each row. The second copy of a question has one of its own."""
+        numbers: dict[Tokens, list[int]] = {}
+        for number, tokens in enumerate([*self.questions, *self.twice]):
+            numbers.setdefault(tokens, []).append(number)
+        epochs = []
+        for epoch in self.rows:
+            turns = {tokens: itertools.cycle(each) for tokens, each in numbers.items()}
+            rows = itertools.chain.from_iterable(epoch)
+            epochs.append([next(turns[row]) if row in turns else STRANGER for row in rows])
+        return epochs
 
 
 def _unpadded(row: np.ndarray) -> Tokens:
@@ -159,11 +179,12 @@ def _files(
     ids = {word: index + 2 for index, word in enumerate(vocabulary)}
     # Rows are told apart by their ids, so of two questions that encode alike one is left out.
     questions = {tuple(ids.get(w, 1) for w in _words(q.text)[:max_length]): q for q in pool}
+    twice = list(questions)[:: len(questions) // 3]
     with scratch_folder() as folder:
-        paths = _write_files(folder, list(questions.values()))
+        paths = _write_files(folder, [*questions.values(), *map(questions.__getitem__, twice)])
         dataset = answer(paths, vocabulary, max_length, batch_size)
         epochs = [reading.read_epoch(dataset, 3 * len(pool)) for _ in range(2)]
-    return _Seen(questions, batch_size, [list(map(_as_batch, epoch)) for epoch in epochs])
+    return _Seen(questions, twice, batch_size, [list(map(_as_batch, epoch)) for epoch in epochs])
 
 
 def _wrong_tokens(seen: _Seen) -> Finding | None:
@@ -187,10 +208,8 @@ def _wrong_tokens(seen: _Seen) -> Finding | None:
 def _not_each_once(seen: _Seen) -> Finding | None:
     if _wrong_tokens(seen):
         return None
-    numbers = {tokens: number for number, tokens in enumerate(seen.questions)}
-    for number, epoch in enumerate(seen.rows, 1):
-        ids = [numbers.get(row, STRANGER) for batch in epoch for row in batch]
-        if finding := delivery.wrong_examples(ids, len(numbers), f"Epoch {number}"):
+    for number, ids in enumerate(seen.ids, 1):
+        if finding := delivery.wrong_examples(ids, seen.count, f"Epoch {number}"):
             return finding
     return None
 
@@ -243,17 +262,13 @@ def _too_much_padding(seen: _Seen) -> Finding | None:
 
 
 def _times_delivered(seen: _Seen) -> Bars:
-    counts = [Counter(row for batch in epoch for row in batch) for epoch in seen.rows]
-    times = np.array([[epoch[tokens] for tokens in seen.questions] for epoch in counts])
+    times = np.array([[epoch[n] for n in range(seen.count)] for epoch in map(Counter, seen.ids)])
     worst = int(np.argmax((times != 1).sum(1)))
     return views.times_seen(f"How often each question came in epoch {worst + 1}.", times[worst])
 
 
 def _sizes(seen: _Seen) -> Points:
-    sizes = [len(labels) for _, labels in seen.epochs[0]]
-    places = np.arange(1, len(sizes) + 1)
-    series = {"batch_size": (places, [seen.batch_size] * len(sizes)), "yours": (places, sizes)}
-    return Points("The size of each batch of epoch 1.", series, "batch", "rows")
+    return views.sizes_against([len(labels) for _, labels in seen.epochs[0]], seen.batch_size)
 
 
 def _intents(seen: _Seen) -> ClassGrid:
