@@ -90,7 +90,8 @@ def test_nothing_that_a_learner_runs_needs_unix():
         re.MULTILINE,
     )
     users = [path.name for path in sources if unix_only.search(path.read_text("utf-8"))]
-    assert users == ["kernel.py"], "it alone signals a process group, and not on Windows"
+    # The first signals a process group, but not on Windows. The others run only on Linux.
+    assert set(users) == {"kernel.py", "fork_server.py", "namespaces.py"}
 
 
 @pytest.mark.parametrize(

@@ -128,8 +128,11 @@ def test_a_regrade_replays_the_seed_and_keeps_manual_marks(room):
     room.submit("ann", work(double="def double(x): return 0", why="Another reason."))
     assert room.grades()["ann"]["status"] == "not graded"
     room.run("grade")
+    after = room.grades()["ann"]
+    assert (after["status"], after["total"], after["seed"]) == ("to mark", "", before["seed"])
+    assert "earlier attempt" in after["flags"]
+    room.mark_by_hand("ann", "why", 1)
     assert room.totals() == {"ann": "3"}
-    assert "earlier attempt" in room.grades()["ann"]["flags"]
 
 
 def test_late_penalties_follow_due_dates_and_extensions(room):
@@ -300,7 +303,7 @@ def test_a_killed_run_leaves_no_kernel_and_resumes(room):
     process = psutil.Popen([*COMMAND, "grade"], cwd=room.root)
     try:
         wait_for(lambda: first.exists() and process.children())
-        assert "at work here" in room.run("grade", status=2)
+        assert "at work on this class" in room.run("grade", status=2)
         kernels = process.children(recursive=True)
     finally:
         process.kill()
@@ -325,13 +328,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_scores(room):
         command = [*COMMAND, "grade", "--scheduler", cluster.scheduler_address]
         with subprocess.Popen(command, cwd=room.root) as process:
             try:
-                wait_for(
-                    lambda: any(
-                        "tfdata_course.marking.launcher" in c.cmdline()
-                        for c in worker.children()
-                        if is_alive(c)
-                    )
-                )
+                wait_for(lambda: len(worker.children(recursive=True)) > 2)
                 worker.kill()
                 assert process.wait(240) == 0
             finally:

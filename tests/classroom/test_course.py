@@ -132,6 +132,7 @@ def test_round_trip_through_the_stock_commands(course):
     nbformat.write(partial, path)
     said = nbgrader(desk, "validate", str(path))
     assert "FAILED ON 1 CELL" in said and "tiny_buffer" in said
+    assert "Partial credit" not in said and "memory" in said
     nbgrader(desk, "submit", CHAPTER)
     nbgrader(root, "collect", CHAPTER)
     [me] = course.students_in("submitted", CHAPTER)
@@ -144,7 +145,12 @@ def test_round_trip_through_the_stock_commands(course):
     nbgrader(root, "generate_feedback", CHAPTER)
     nbgrader(root, "export")
     rows = csv.DictReader((root / "grades.csv").read_text().splitlines())
-    scores = {row["student_id"]: float(row["score"]) for row in rows}
+    assert {row["student_id"]: row["score"] for row in rows} == {
+        "reference": "",  # the written answer is still to be marked
+        "untouched": "0",
+        me: "",
+    }
+    scores = {id_: float(row["points_so_far"]) for id_, row in grades_in(root).items()}
     assert scores == pytest.approx({"reference": most, "untouched": 0, me: most - 1})
 
     page = (course.folder("feedback", CHAPTER, "untouched") / f"{CHAPTER}.html").read_text("utf-8")

@@ -3,18 +3,26 @@
 import contextlib
 import copy
 import csv
+import functools
 import json
+import shutil
+import tempfile
+from pathlib import Path
 
 import nbformat
+from bs4 import BeautifulSoup
 from nbformat import v4
+from nbgrader.apps.api import NbGraderAPI
 from typer.testing import CliRunner
 
 from tfdata_course.classroom import scaffold
+from tfdata_course.classroom.course import Course
 from tfdata_course.classroom.release import learner_version
 from tfdata_course.cli.classroom import app
 from tfdata_course.grading.result import RECORD_MIME_TYPE
 
 NAME = "toy"
+_SCRATCH = tempfile.TemporaryDirectory()
 RIGHT = {
     "double": "def double(x):\n    return 2 * x",
     "square": "def square(x):\n    return x * x",
@@ -89,11 +97,19 @@ def as_bytes(notebook):
     return notebook if isinstance(notebook, bytes) else json.dumps(notebook).encode()
 
 
+@functools.cache
+def _blank():
+    """Made once and copied, because a new gradebook takes seconds."""
+    root = Path(_SCRATCH.name, "toy class")
+    course, _ = scaffold.init(root, [])
+    scaffold.publish(course, NAME, master(), {"checker.py": CHECKER.encode()})
+    return root
+
+
 class Class:
     def __init__(self, root):
-        self.root = root
-        self.course, _ = scaffold.init(root, [])
-        scaffold.publish(self.course, NAME, master(), {"checker.py": CHECKER.encode()})
+        self.root = shutil.copytree(_blank(), root)
+        self.course = Course(root)
 
     def configure(self, line):
         with (self.root / "nbgrader_config.py").open("a") as file:
@@ -104,6 +120,40 @@ class Class:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(as_bytes(notebook))
         return path
+
+    def send(self, student, notebook, when="2027-02-01 10:00:00"):
+        """As `nbgrader submit` would, from that student's account."""
+        inbound = self.root / "exchange" / self.course.directory.course_id / "inbound"
+        folder = inbound / f"{student}+{NAME}+{when}.000000 UTC+random"
+        folder.mkdir(parents=True)
+        (folder / f"{NAME}.ipynb").write_bytes(as_bytes(notebook))
+        (folder / "timestamp.txt").write_text(f"{when}.000000 UTC")
+        (folder / "submission_secret.txt").write_text(f"{student} {when}")
+
+    @property
+    def formgrader(self):
+        """What Formgrader's pages and buttons call."""
+        course = Course(self.root)
+        return NbGraderAPI(course.directory, config=course.config)
+
+    def press(self, button, *student):
+        outcome = getattr(self.formgrader, button)(NAME, *student)
+        assert outcome["success"], outcome
+        return outcome["log"]
+
+    def page(self, student):
+        """The text of a feedback page, if there is one."""
+        path = self.course.folder("feedback", NAME, student) / f"{NAME}.html"
+        if not path.exists():
+            return None
+        return " ".join(BeautifulSoup(path.read_text("utf-8"), "html.parser").get_text(" ").split())
+
+    def released(self):
+        return list(self.root.glob("exchange/*/feedback/*.html"))
+
+    def is_flagged(self, student):
+        rows = self.formgrader.get_notebook_submissions(NAME, NAME)
+        return next(row["flagged"] for row in rows if row["student"] == student)
 
     def run(self, *words, status=0):
         return run_in(self.root, *words, status=status)

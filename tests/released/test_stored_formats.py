@@ -228,7 +228,4 @@ def test_regrading_gives_the_same_scores_and_keeps_manual_marks(room, expected):
         nbgrader, cwd=room, env={**os.environ, "PATH": path}, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-
-    # nbgrader deletes the graded notebook first, and the recorded seed goes with it.
-    del next(row for row in expected["exports"]["csv"] if row["student_id"] == "alee")["seed"]
     assert_same_grades(room, expected)

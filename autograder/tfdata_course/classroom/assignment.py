@@ -73,6 +73,8 @@ class Assignment:
         paths = map(Path, find_all_files(str(source), [*course.directory.ignore, "*.ipynb"]))
         every = {path.relative_to(source).as_posix(): path.read_bytes() for path in sorted(paths)}
         files = {name: every[name] for name in every if not _LITTER.fullmatch(Path(name).name)}
+        others = sorted(path.name for path in source.glob("*.ipynb") if path.stem != name)
+        self.notes = [f"Only {name}.ipynb is graded, and not {other}." for other in others]
         self._setting = Setting(
             course.settings.limits(),
             files=files,

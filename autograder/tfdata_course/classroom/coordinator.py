@@ -69,7 +69,7 @@ def grade(
 
     with ledger.opened(assignment) as book:
         unsure = [id_ for id_, entry in book.entries.items() if entry.record.awaits_retry]
-    for student in unsure:
+    for student in sorted(unsure):
         first = assignment.marked(student)
         if first and assignment.is_current(student, about(first)["fingerprint"]):
             [(_, second)] = _completed(assignment, iter([(student, _reopened(first))]), workers)

@@ -105,9 +105,9 @@ class Course:
         rows = query.filter(api.Student.id == only) if only else query
         return [Student(*(value or "" for value in row)) for row in rows]
 
-    def is_ours(self, assignment: str) -> bool:
-        """Whether it has been released with our exercises, and is no plain nbgrader one."""
-        path = self.notebook("release", assignment)
+    def is_ours(self, assignment: str, step: str = "source") -> bool:
+        """Whether it has our exercises, and is no plain nbgrader one."""
+        path = self.notebook(step, assignment)
         return path.is_file() and METADATA_KEY in nbformat.read(path, 4).metadata
 
     @functools.cached_property

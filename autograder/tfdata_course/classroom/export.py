@@ -12,6 +12,7 @@ from tfdata_course.classroom.assignment import Assignment
 from tfdata_course.classroom.course import Course
 from tfdata_course.classroom.platforms import GRADE_SHEETS
 from tfdata_course.classroom.standings import Standing, standings
+from tfdata_course.errors import UserError
 from tfdata_course.folders import write_whole
 
 Rows = list[list[Any]]
@@ -24,8 +25,8 @@ def _detailed(results: Results) -> Rows:
     head = ["assignment", "student_id", "last_name", "first_name", "email", "status", *exercises]
     tail = ["late_penalty", "points_so_far", "total", "max_score", "submitted_utc", "late", "seed"]
     rows: Rows = [[*head, *tail, "flags"]]
-    for assignment, (points, standings) in results.items():
-        for s in standings:
+    for assignment, (points, found) in results.items():
+        for s in found:
             who = [s.student.id, s.student.last_name, s.student.first_name, s.student.email]
             sums = [s.penalty, s.so_far, s.total, sum(points.values())]
             when = [s.submitted, "yes" if s.late else ""]
@@ -38,8 +39,8 @@ def _detailed(results: Results) -> Rows:
 
 def _totals(results: Results) -> dict[Any, list[float | None]]:
     totals: dict[Any, list[float | None]] = {}
-    for column, (_, standings) in enumerate(results.values()):
-        for standing in standings:
+    for column, (_, found) in enumerate(results.values()):
+        for standing in found:
             totals.setdefault(standing.student, [None] * len(results))[column] = standing.total
     return totals
 
@@ -79,9 +80,12 @@ class NbgraderExport(ExportPlugin):
         course = Course(Path(self.parent.coursedir.root), self.config)
         head = ["assignment", "duedate", "timestamp", "student_id", "last_name", "first_name"]
         rows = [[*head, "email", "raw_score", "late_submission_penalty", "score", "max_score"]]
-        for name in sorted(each.name for each in gradebook.assignments):
-            if not self.assignment or name in map(str, self.assignment):
-                rows += self._rows(course, gradebook, name)
+        try:
+            for name in sorted(each.name for each in gradebook.assignments):
+                if not self.assignment or name in map(str, self.assignment):
+                    rows += self._rows(course, gradebook, name)
+        except UserError as error:
+            self.parent.fail(str(error))
         write_whole(Path(self.to or "grades.csv"), _as_text(rows).encode(errors="replace"))
 
     def _rows(self, course: Course, gradebook: Gradebook, name: str) -> Rows:

@@ -28,7 +28,9 @@ _LISTS = (
 def _standings(directory: Any, name: str, student: str | None) -> dict[str, Standing]:
     """Empty for an assignment that is not ours."""
     course = Course(Path(directory.root), directory.config)
-    found = standings.standings(Assignment(course, name), student) if course.is_ours(name) else []
+    if not course.is_ours(name, "release"):
+        return {}
+    found = standings.standings(Assignment(course, name), student)
     return {standing.student.id: standing for standing in found}
 
 

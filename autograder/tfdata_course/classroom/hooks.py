@@ -15,7 +15,6 @@ from typing import Any
 from nbgrader import preprocessors
 from nbgrader.converters import Autograde, GenerateAssignment, GenerateFeedback, NbGraderException
 from nbgrader.exchange.default import ExchangeReleaseFeedback
-from nbgrader.utils import temp_attrs
 from traitlets.config import Config
 
 from tfdata_course.classroom import coordinator, feedback, formgrader, handback, workers
@@ -54,6 +53,17 @@ def _is_chosen(command: Any, student: str) -> bool:
 
 
 @contextlib.contextmanager
+def _selecting(command: Any, setting: str, value: str) -> Iterator[None]:
+    """Formgrader's buttons share one `coursedir`, so it is put back even after a failure."""
+    before = getattr(command.coursedir, setting)
+    setattr(command.coursedir, setting, value)
+    try:
+        yield
+    finally:
+        setattr(command.coursedir, setting, before)
+
+
+@contextlib.contextmanager
 def _writing(command: Any, course: Course) -> Iterator[None]:
     try:
         with gradebook_errors(), course.exclusively():
@@ -75,7 +85,7 @@ def _converting(stock: Any, ours: Callable[[Any, Assignment], None]) -> Any:
                 with _writing(command, course):
                     ours(command, Assignment(course, course.require(name)))
             elif course.students_in("submitted", name):
-                with temp_attrs(command.coursedir, assignment_id=name):
+                with _selecting(command, "assignment_id", name):
                     stock(command)
         return None
 
@@ -135,7 +145,7 @@ def _releasing(stock: Any) -> Any:
             if chosen := [student for student in students if _is_chosen(command, student)]:
                 command.log.warning(f"Left out {why}: {', '.join(chosen)}")
         excluded = ",".join([command.coursedir.student_id_exclude, *imported])
-        with temp_attrs(command.coursedir, student_id_exclude=excluded):
+        with _selecting(command, "student_id_exclude", excluded):
             return stock(command)
 
     return start

@@ -47,14 +47,12 @@ def card(html: str) -> str:
 def disarm(notebook: NotebookNode) -> None:
     """In place, and only once. What was typed stays in each cell's metadata."""
     for cell in notebook.cells:
-        if cell.cell_type == "markdown" and about(cell).get("student"):
-            if "typed" not in about(cell):
-                # The first release escaped every `<`, in code too, and recorded "resubmitted".
-                was_escaped = "resubmitted" in about(notebook)
-                about(cell)["typed"] = (
-                    cell.source.replace("&lt;", "<") if was_escaped else cell.source
-                )
-                cell.source = one_line(prose(about(cell)["typed"]))
+        is_prose = cell.cell_type == "markdown" and about(cell).get("student")
+        if is_prose and "typed" not in about(cell):
+            # The first release escaped every `<`, in code too, and recorded "resubmitted".
+            was_escaped = "resubmitted" in about(notebook)
+            about(cell)["typed"] = cell.source.replace("&lt;", "<") if was_escaped else cell.source
+            cell.source = one_line(prose(about(cell)["typed"]))
         for output in cell.get("outputs", []):
             if "text/html" in output.get("data", {}):
                 output.data["text/html"] = card(str(output.data["text/html"]))

@@ -51,8 +51,9 @@ def _plain_mark(cell: NotebookNode, doubt: str) -> Mark:
         return Mark(grade_id(cell), None, bool(doubt), doubt)
     if about(cell).get("elsewhere"):
         return Mark(grade_id(cell), None, False, "Its cell is untouched; look in the added cells.")
+    as_typed = NotebookNode(cell, source=about(cell).get("typed", cell.source))
     try:
-        score, _ = utils.determine_grade(cell)
+        score, _ = utils.determine_grade(as_typed)
     except (KeyError, ValueError) as error:
         return Mark(grade_id(cell), None, True, f"The test's value is not a score: {error}.")
     return Mark(

@@ -61,7 +61,7 @@ def publish(
                         f"{assignment} has graded work, so nbgrader cannot add or "
                         "remove its exercises. To cancel one, give it 0 points."
                     )
-    if course.is_ours(assignment):
+    if course.is_ours(assignment, "release"):
         standings(Assignment(course, assignment))  # records what the marks were given out of
     for name, content in files.items():
         write_whole(course.folder("source", assignment) / name, content)

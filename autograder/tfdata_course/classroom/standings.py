@@ -120,7 +120,7 @@ def _standing(assignment: Assignment, student: Student, entry: Entry, policy: An
         for line in waiting
     ]
     holding_up = marks.flags([*(line.mark for line in waiting), *outdated])
-    flags = [*record.notes, *marks.flags([*unreviewed, *outdated])]
+    flags = [*assignment.notes, *record.notes, *marks.flags([*unreviewed, *outdated])]
     entry.raise_flags(flags, unsettled=bool(holding_up))
 
     score, seconds = sum(line.so_far for line in lines), entry.seconds_late()
