@@ -91,9 +91,9 @@ def train_on_text(batches, rates, update):
 # datasets that differ in content and length but have the same batch shapes.
 #
 # An epoch must be **at least 2× as fast as this starter's**, on the same device. The first call of
-# `train_epoch` is not timed, so do any compiling by then: later calls **must not trace `step`
-# again**. Compiling only the step can meet the target. Once it does, try for the whole loop, and
-# compare the ratios that the check reports.
+# `train_epoch` is not timed, so do any compiling by then: later calls must run `step` **compiled,
+# without tracing it again**. Compiling only the step can meet the target. Once it does, try for the
+# whole loop, and compare the ratios that the check reports.
 
 
 # %% exercise="compile_loop"

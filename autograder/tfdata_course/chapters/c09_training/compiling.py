@@ -20,7 +20,6 @@ from tfdata_course.chapters.c09_training.counted_steps import (
     as_losses,
     how_it_ran,
     not_compiled,
-    retraces,
     runs_eagerly,
     thumbnails,
     wrong_losses,
@@ -189,7 +188,7 @@ def make_train_epoch(step: Answer) -> Callable[[Dataset], Any]:
 
 _DEEP = (49, 16, 16, 16)
 # A loop over a dataset sets up its `reduce` in each epoch, which can cost a dozen eager steps.
-_TIMED_STEPS = 60
+_TIMED_STEPS = 100
 _LONG_EPOCH = 300
 
 
@@ -256,7 +255,7 @@ COMPILE_LOOP = Exercise(
     workload=_three_epochs,
     correctness=[SAME_LOSSES],
     efficiency=[
-        Criterion("Later calls do not trace `step` again", retraces, points=0),
+        Criterion("Later calls run `step` compiled, with no new trace", not_compiled, points=0),
         SpeedTarget(
             "An epoch is at least 2× as fast as the starter's",
             _time_compiled_epoch,
