@@ -230,14 +230,14 @@ def one_crop_for_a_batch(paths, labels, read, batch_size):
     return _cached(paths, labels, read).shuffle(len(paths)).batch(batch_size).map(augment)
 
 
-def _read_three_times(paths, read):
-    for path in paths * 3:
+def _read_twice(paths, read):
+    for path in paths * 2:
         read(path)
 
 
 @wasteful("speed_ladder", "repeated-work")
 def files_inspected_first(paths, labels, read, batch_size):
-    _read_three_times(paths, read)
+    _read_twice(paths, read)
     return textbook(paths, labels, read, batch_size)
 
 
@@ -410,7 +410,7 @@ def everything_prefetched(*given):
 
 @wasteful("ladder_on_a_budget", "repeated-work")
 def files_inspected_before_choosing(paths, labels, read, batch_size, max_kept):
-    _read_three_times(paths, read)
+    _read_twice(paths, read)
     return exact_choices(paths, labels, read, batch_size, max_kept)
 
 

@@ -13,7 +13,8 @@ from tfdata_course.grading.tracking import STRANGER, Epoch, Examples, Origin, Ru
 from tfdata_course.measure import reading
 from tfdata_course.measure.probes import CallLog, Span, on_host
 
-NETWORK_SECONDS, DISK_SECONDS = 0.016, 0.075
+# Tracing and starting a pipeline takes up to 0.4 s, which the starter's waits have to dwarf.
+NETWORK_SECONDS, DISK_SECONDS = 0.016, 0.11
 # With one disk, no pair of waits lets both overlap alone and a cache alone clear their tiers well.
 DISKS = 2
 
