@@ -2,8 +2,10 @@
 
     python -m benchmarks.verdicts [--verdicts 250] [--condition idle] [--exercise parallel_map]
 
-Every answer in the bank of every timed exercise is checked in turn, until each condition has its
-number of verdicts. Run it with nothing else running. It exits with 1 if a target is missed.
+The reference and the bank's answers to every timed exercise are checked in turn, until each
+condition has its number of verdicts. A number below the bank's size takes a sample of it. Each
+condition's figures and margins are printed as it ends. Run it with nothing else running.
+It exits with 1 if a target is missed.
 """
 
 import enum
@@ -31,15 +33,23 @@ from tests.answers import Known, answers_of, chapters_with_answers
 MAX_INCONCLUSIVE = {"idle": 0.01, "loaded": 0.02, "one-core": 0.05, "sixteen-cores": 0.05}
 MAX_MEDIAN_SECONDS = 5
 MAX_RIGHT_SECONDS = 25
+_STATUSES = ("passed", "partial", "failed")
+_PROGRESS_EVERY = 25
 Row = dict[str, Any]
 Condition = enum.StrEnum("Condition", list(MAX_INCONCLUSIVE))
 
 
 def schedule(bank: list[Known], verdicts: int) -> list[Known]:
-    """The whole bank once. Repeats go to the answers that reach the clock: only they vary."""
-    clocked = [known for known in bank if known.status != "failed"]
-    right_first = sorted(clocked, key=lambda known: known.status != "passed")
-    return bank + list(itertools.islice(itertools.cycle(right_first), max(0, verdicts - len(bank))))
+    """Only answers with right data can reach the clock, so they come first and get the repeats."""
+    turns: Counter[tuple[str, str]] = Counter()
+
+    def rank(known: Known) -> tuple[int, int]:
+        turns[known.exercise, known.status] += 1  # so that a sample spans the exercises
+        return _STATUSES.index(known.status), turns[known.exercise, known.status]
+
+    once = sorted(bank, key=rank)
+    repeats = itertools.cycle(known for known in once if known.status != "failed")
+    return list(itertools.islice(itertools.chain(once, repeats), verdicts))
 
 
 def judge(condition: str, verdicts: int, only: list[str]) -> None:
@@ -50,7 +60,7 @@ def judge(condition: str, verdicts: int, only: list[str]) -> None:
     course.setup()
     if condition == "sixteen-cores" and len(psutil.Process().cpu_affinity()) != 16:
         sys.exit("The preloaded library had no effect.")
-    from tfdata_course.chapters import exercises_of
+    from tfdata_course.chapters import exercises_of, reference_answer
     from tfdata_course.grading.exercise import SpeedTarget
     from tfdata_course.grading.runner import run
 
@@ -65,7 +75,11 @@ def judge(condition: str, verdicts: int, only: list[str]) -> None:
         for exercise in list(timed.values()):
             if any(isinstance(t, SpeedTarget) and t.min_cores > 1 for t in exercise.efficiency):
                 del timed[exercise.id]
-    bank = [known for name in names for known in answers_of(name) if known.exercise in timed]
+    if not timed:
+        sys.exit(f"There is no exercise called {' or '.join(only)}.")
+    bank = [Known(id_, reference_answer(id_), "passed", None, "") for id_ in timed]
+    bank += [known for name in names for known in answers_of(name) if known.exercise in timed]
+    print(f"{condition}: {verdicts} verdicts on a bank of {len(bank)}", file=sys.stderr)
     for known in schedule(bank, verdicts):
         start = time.perf_counter()
         result = run(timed[known.exercise], known.function)
@@ -84,7 +98,7 @@ def judge(condition: str, verdicts: int, only: list[str]) -> None:
 def measure(condition: str, verdicts: int, only: list[str], verbose: bool) -> list[Row]:
     command = [sys.executable, "-m", "benchmarks.verdicts", "--child", f"--verdicts={verdicts}"]
     command += [f"--condition={condition}", *(f"--exercise={name}" for name in only)]
-    rows = []
+    rows, start = [], time.perf_counter()
     with (
         tempfile.TemporaryDirectory() as folder,
         busy_neighbours(2 if condition == "loaded" else 0),
@@ -103,6 +117,9 @@ def measure(condition: str, verdicts: int, only: list[str], verbose: bool) -> li
                 ]
                 facts = (row["answer"], row["status"], f"{row['seconds']} s", *ratios)
                 print(condition, outcome(row), *facts, f"seed {row['seed']}", flush=True)
+            if len(rows) % _PROGRESS_EVERY == 0:
+                so_far = ", ".join(f"{n} {what}" for what, n in Counter(map(outcome, rows)).items())
+                print(f"{condition}: {so_far} in {time.perf_counter() - start:.0f} s", flush=True)
     if child.returncode:
         sys.exit(f"The {condition} run ended with status {child.returncode}.")
     return rows
@@ -135,14 +152,11 @@ def report(results: dict[str, list[Row]]) -> bool:
             condition != "idle" or median <= MAX_MEDIAN_SECONDS
         )
     Console(width=100).print(table)
-    for condition, rows in results.items():
-        print(f"Margins, {condition}:")
-        met &= margin_table(rows) or condition != "idle"
     return met
 
 
 def main(
-    verdicts: Annotated[int, typer.Option(help="At least this many in each condition.")] = 250,
+    verdicts: Annotated[int, typer.Option(min=1, help="In each condition.")] = 250,
     condition: Annotated[list[Condition] | None, typer.Option(help="Default: all.")] = None,
     exercise: Annotated[list[str] | None, typer.Option(help="Default: the timed ones.")] = None,
     verbose: Annotated[bool, typer.Option(help="Print true verdicts too.")] = False,
@@ -152,8 +166,13 @@ def main(
     if child:
         judge(conditions[0], verdicts, exercise or [])
         return
-    results = {each: measure(each, verdicts, exercise or [], verbose) for each in conditions}
-    raise typer.Exit(int(not report(results)))
+    results, met = {}, True
+    for each in conditions:
+        results[each] = measure(each, verdicts, exercise or [], verbose)
+        print(f"Margins, {each}:")
+        met &= margin_table(results[each]) or each != "idle"
+        met &= report(results)
+    raise typer.Exit(int(not met))
 
 
 if __name__ == "__main__":
