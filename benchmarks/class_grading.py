@@ -23,9 +23,8 @@ from tfdata_course.classroom import demo, scaffold
 from tfdata_course.classroom.course import CONFIG_FILE, Course
 from tfdata_course.marking import sandbox
 
-TARGET = 1.5
+TARGET = 6
 FLAT = 1.25  # the most that time per submission, or memory, may grow with the class
-STOCK = "del c.Autograde['sanitize_preprocessors'], c.Autograde['autograde_preprocessors']\n"
 
 
 @dataclass(frozen=True)
@@ -79,8 +78,8 @@ def main(
     )
     with tempfile.TemporaryDirectory() as folder:
         course = make_class(Path(folder, "stock"), chapter, submissions)
-        with (course.root / CONFIG_FILE).open("a") as file:
-            file.write(STOCK)
+        config = course.root / CONFIG_FILE
+        config.write_text(config.read_text("utf-8").replace("install(c)", ""), encoding="utf-8")
         autograde = [sys.executable, "-m", "nbgrader", "autograde", chapter]
         stock = measure("nbgrader autograde", course, chapter, autograde)
         ours = measure(

@@ -31,7 +31,7 @@ expect.set_options(timeout=PATIENCE)
 
 
 @contextlib.contextmanager
-def server(arguments, folder, scratch, **overrides):
+def server(arguments, folder, scratch, user=None, **overrides):
     """The link that `python arguments` prints, as a match whose groups are address and token."""
     log = scratch / "lab.log"
     names = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR")
@@ -43,7 +43,7 @@ def server(arguments, folder, scratch, **overrides):
     command = [sys.executable, *arguments, "--no-browser"]
     with log.open("w") as file:
         started = psutil.Popen(
-            command, cwd=folder, stdout=file, stderr=subprocess.STDOUT, env=variables
+            command, cwd=folder, stdout=file, stderr=subprocess.STDOUT, env=variables, user=user
         )
     try:
         deadline = time.monotonic() + 120
@@ -58,9 +58,9 @@ def server(arguments, folder, scratch, **overrides):
 
 
 @contextlib.contextmanager
-def lab(arguments, folder, scratch):
+def lab(arguments, folder, scratch, **options):
     """A page logged in to the server that `python arguments` starts, and the server's address."""
-    with server(arguments, folder, scratch) as found, sync_playwright() as playwright:
+    with server(arguments, folder, scratch, **options) as found, sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=CHROMIUM)
         # Tall, because JupyterLab draws only the cells that are in view.
         page = chromium.new_page(viewport={"width": 1280, "height": 2600})

@@ -183,7 +183,7 @@ def test_an_ordinary_nbgrader_assignment_still_works_beside_ours(room):
 
 @pytest.mark.slow
 def test_the_guides_own_exercise_is_graded(course):
-    guide = (Path(__file__).parents[2] / "docs" / "instructors.md").read_text("utf-8")
+    guide = (Path(__file__).parents[2] / "docs" / "own-exercises.md").read_text("utf-8")
     for name, code in re.findall(r"`(\w+\.py)`[^`]*:\n\n```python\n(.*?)```", guide, re.DOTALL):
         (course.root / name).write_text(code, encoding="utf-8")
     run_in(course.root, "add-exercise", "quiz", "one_class.py", "one_class_answer.py")

@@ -86,7 +86,7 @@ def _notebook_uses():
 
 
 def guide_code():
-    return re.findall(r"(?s)```python\n(.*?)```", (SOURCE / "docs/instructors.md").read_text())
+    return re.findall(r"(?s)```python\n(.*?)```", (SOURCE / "docs/own-exercises.md").read_text())
 
 
 def _instructor_uses(configs):

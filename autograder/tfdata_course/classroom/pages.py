@@ -37,12 +37,12 @@ _TEMPLATES.globals.update(about=about, grade_id=grade_id, has_role=has_role)
 def _cells_to_show(notebook: NotebookNode) -> list[NotebookNode]:
     notebook = copy.deepcopy(notebook)
     inert.disarm(notebook)
-    setup = notebook.cells[setup_position(notebook.cells)]
+    setup = setup_position(notebook.cells)
     return [
         cell
-        for cell in notebook.cells
+        for position, cell in enumerate(notebook.cells)
         if cell.get("id") != "grading-notes"  # the first release's own table of flags
-        and (cell is not setup or has_role(cell, "solution") or about(cell).get("student"))
+        and (position > setup or cell.cell_type != "code" or about(cell).get("student"))
     ]
 
 

@@ -29,7 +29,7 @@ def preload(modules: list[str]) -> None:
         from tfdata_course.display.figures import picture_html
         from tfdata_course.grading.pictures import Images
 
-        picture_html(Images("Loads fonts and codecs.", {"row": data.fashion_mnist()[0][:1]}))
+        picture_html(Images("Loads fonts and codecs.", {"row": [data.fashion_mnist()[0][0]]}))
 
 
 def _serve(requests: socket.socket) -> NoReturn:
