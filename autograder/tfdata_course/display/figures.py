@@ -69,7 +69,9 @@ def _(picture: Images, figure: Figure) -> None:
         row[0].set_ylabel(name, rotation=0, ha="right", va="center")
         for axes, image in zip(row, images, strict=False):
             top = 255 if image.dtype == np.uint8 else 1
-            axes.imshow(np.clip(np.squeeze(image), 0, top), "gray", vmin=0, vmax=top)
+            # Squeezing a colour image that is one pixel high would take away its rows.
+            pixels = image if image.shape[2:] == (3,) else np.squeeze(image)
+            axes.imshow(np.clip(pixels, 0, top), "gray", vmin=0, vmax=top)
     for axes, title in zip(grid[0], picture.column_titles, strict=False):
         axes.set_title(title, loc="center", fontweight="normal", fontsize=10)
 

@@ -117,7 +117,7 @@ OVERLAP_TRAINING = Exercise(
     workload=_paced_then_quick(_own_loop),
     correctness=(*criteria.DELIVERS_IN_ORDER, criteria.applies("load")),
     # Sixteen slow loads: as many as the pool can run side by side.
-    efficiency=_overlaps(_own_loop, 17, 1, 0.03),
+    efficiency=_overlaps(_own_loop, 17, 1, 0.04),
     picture=feeding.timeline,
     points=1,
     hints=[

@@ -133,7 +133,7 @@ BEAT_AUTOTUNE = Exercise(
         Criterion(f"At least {_LEAST_IN_FLIGHT} requests wait at once", _too_few_in_flight, 0),
         SpeedTarget(
             "The first epoch is fast",
-            _remote_loads.trial(32, 8, 0.055),
+            _remote_loads.trial(32, 8, 0.05),
             speedup=1.6,
             evidence=_too_few_in_flight,
             baseline=_two_at_a_time,
@@ -265,7 +265,7 @@ STRAGGLERS = Exercise(
         Criterion("The slow requests overlap", _stragglers_block, points=0),
         SpeedTarget(
             "The first epoch is fast",
-            _uneven_loads.trial(54, 0.001, 0.25),
+            _uneven_loads.trial(54, 0.001, 0.2),
             speedup=1.3,
             evidence=_stragglers_block,
             points=2,

@@ -118,7 +118,7 @@ def _read_back(dataset: Dataset, count: int) -> list[Any]:
     return elements
 
 
-@for_each(lambda rng: [(9, 9), (int(rng.integers(20, 30)), 7)])
+@for_each(lambda rng: [(11, 11), (int(rng.integers(20, 30)), 7)])
 def _trips(answer: Answer, rng: Rng, count: int, earlier_count: int) -> _Trip:
     """An earlier call writes other photos to the same path, and its records are mixed in later."""
     earlier, photos = _photos(rng, earlier_count), _photos(rng, count)
