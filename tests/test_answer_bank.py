@@ -15,6 +15,7 @@ from tfdata_course import catalog
 from tfdata_course.chapters import exercises_of
 from tfdata_course.display.feedback import result_bundle, result_text
 from tfdata_course.grading.runner import run
+from tfdata_course.marking.seal import Seal
 
 CHAPTERS = [name for name in chapters_with_answers() if name.startswith(os.getenv("CHAPTER", ""))]
 EXERCISES = {id_: exercise for name in CHAPTERS for id_, exercise in exercises_of(name).items()}
@@ -35,7 +36,10 @@ def cases():
 @pytest.mark.parametrize("known", list(cases()))
 def test_verdict(known):
     exercise = EXERCISES[known.exercise]
+    seal = Seal()
+    seal.watch("exercise", lambda: {exercise.id: exercise})
     result = run(exercise, known.function, seed=zlib.crc32(str(known).encode()))
+    assert not seal.changed()  # or a class would hold this honest answer
     explained = f"seed {result.seed}\n{result_text(result)}"
     if result.status == "inconclusive":
         assert exercise.timed and known.status != "failed", explained

@@ -258,7 +258,7 @@ def test_feedback_and_exports_show_findings_and_keep_text_as_text(room, tmp_path
         ["Points Possible", "", "", "", "", "5"],
         ["'=1+1, Jr, Ann", "7", "", "ann", "", "2"],
     ]
-    assert [row[-1] for row in moodle] == [NAME, "2", "", ""]
+    assert [row[-1] for row in moodle] == [NAME, "2"]
 
 
 @needs_bubblewrap

@@ -15,7 +15,7 @@ from nbformat import v4
 from nbgrader.apps.api import NbGraderAPI
 from typer.testing import CliRunner
 
-from tfdata_course.classroom import scaffold
+from tfdata_course.classroom import scaffold, submissions
 from tfdata_course.classroom.course import Course
 from tfdata_course.classroom.release import learner_version
 from tfdata_course.cli.classroom import app
@@ -28,6 +28,12 @@ RIGHT = {
     "square": "def square(x):\n    return x * x",
     "why": "Because.",
 }
+ROSTER = """id,first_name,last_name,email,lms_user_id
+ann,Ann,Lee,ann@example.org,11
+zoe,Zoë,O'Neil,zoe@example.org,12
+sam1,Sam,Wu,sam1@example.org,13
+sam2,Sam,Wu,sam2@example.org,14
+"""
 CHECKER = f"""
 import os
 from types import SimpleNamespace
@@ -120,6 +126,18 @@ class Class:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(as_bytes(notebook))
         return path
+
+    def placed(self):
+        students = self.course.students_in("submitted", NAME)
+        paths = {student: self.course.notebook("submitted", NAME, student) for student in students}
+        return {student: path.read_bytes() for student, path in paths.items() if path.exists()}
+
+    def receipt(self, student):
+        return submissions.receipt_in(self.course.folder("submitted", NAME, student))
+
+    def time(self, student):
+        stamp = submissions.timestamp_in(self.course.folder("submitted", NAME, student))
+        return stamp and f"{stamp:%Y-%m-%d %H:%M}"
 
     def send(self, student, notebook, when="2027-02-01 10:00:00"):
         """As `nbgrader submit` would, from that student's account."""

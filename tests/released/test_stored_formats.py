@@ -151,6 +151,8 @@ def test_an_answered_notebook_runs_unchanged_and_agrees_with_its_records(
 def assert_same_grades(room, expected):
     assert public.marks(room) == expected["marks"]
     for layout, rows in expected["exports"].items():
+        # In a platform's sheet, a row with an empty total would erase a grade.
+        rows = [row for row in rows if row.get(expected["assignment"]) != ""]
         assert cut_to(rows, public.export(room, layout)) == rows
 
 

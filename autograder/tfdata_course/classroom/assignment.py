@@ -13,7 +13,7 @@ from nbgrader.utils import find_all_files
 from tfdata_course import catalog
 from tfdata_course.classroom import submissions
 from tfdata_course.classroom.course import Course
-from tfdata_course.marking import notebook_file, rebuild, referee, running
+from tfdata_course.marking import rebuild, referee
 from tfdata_course.marking.kernel import Setting
 from tfdata_course.marking.rebuild import grade_id, has_role
 from tfdata_course.marking.verdicts import about
@@ -55,7 +55,7 @@ def digest(value: object) -> str:
 
 def _work_digest(submission: submissions.Submission) -> str:
     work = submission.content + repr((submission.problem, submission.timestamp)).encode()
-    return hashlib.sha256(work).hexdigest()
+    return hashlib.sha256(work + submission.doubt.encode(errors="replace")).hexdigest()
 
 
 def _worth_preloading(template: NotebookNode) -> list[str]:
@@ -75,7 +75,7 @@ class Assignment:
         files = {name: every[name] for name in every if not _LITTER.fullmatch(Path(name).name)}
         others = sorted(path.name for path in source.glob("*.ipynb") if path.stem != name)
         self.notes = [f"Only {name}.ipynb is graded, and not {other}." for other in others]
-        self._setting = Setting(
+        self.shared_setting = Setting(
             course.settings.limits(),
             files=files,
             confine=course.settings.sandbox,
@@ -122,7 +122,7 @@ class Assignment:
     def prepare(self, student: str, seed: int | None) -> NotebookNode:
         folder = self.course.folder("submitted", self.name, student)
         submission = submissions.read(folder, self.template)
-        notebook = self._rebuilt(submission)
+        notebook = submissions.rebuilt(self.template, submission)
         about(notebook).update(
             fingerprint=f"{_work_digest(submission)}:{self._terms}",
             seed=secrets.randbits(32) if seed is None else seed,
@@ -131,25 +131,13 @@ class Assignment:
         )
         return notebook
 
-    def _rebuilt(self, submission: submissions.Submission) -> NotebookNode:
-        problem = submission.problem
-        if not problem:
-            try:
-                return rebuild.rebuild(self.template, notebook_file.parse(submission.content).cells)
-            except notebook_file.UnreadableNotebook as error:
-                problem = str(error)
-        notebook, reason = rebuild.rebuild(self.template, []), f"Unreadable submission: {problem}."
-        running.abandon(notebook, reason)
-        about(notebook)["interrupted"] = False  # trying again would not help
-        for cell in notebook.cells:
-            if rebuild.has_role(cell, "solution"):
-                about(cell)["doubt"] = reason
-        return notebook
-
     def setting(self, notebook: NotebookNode) -> Setting:
-        variables = {
-            "NBGRADER_EXECUTION": "autograde",
-            "TFDATA_COURSE_GRADED": "1",
-            "TFDATA_COURSE_SEED": str(about(notebook)["seed"]),
-        }
-        return replace(self._setting, variables=variables)
+        return replace(self.shared_setting, variables=graded_variables(about(notebook)["seed"]))
+
+
+def graded_variables(seed: int) -> dict[str, str]:
+    return {
+        "NBGRADER_EXECUTION": "autograde",
+        "TFDATA_COURSE_GRADED": "1",
+        "TFDATA_COURSE_SEED": str(seed),
+    }

@@ -1,6 +1,5 @@
 """Grades an assignment: workers run notebooks, and this process alone writes the results."""
 
-import copy
 import itertools
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -9,31 +8,13 @@ import nbformat
 from nbformat import NotebookNode
 from nbgrader.utils import parse_utc
 
-from tfdata_course.classroom import handback, inert, ledger, standings
+from tfdata_course.classroom import handback, inert, ledger, retries, standings
 from tfdata_course.classroom.assignment import REPORT_VERSION, Assignment
 from tfdata_course.classroom.standings import Standing
 from tfdata_course.classroom.workers import Workers
 from tfdata_course.folders import write_whole
-from tfdata_course.marking import running, verdicts
+from tfdata_course.marking import running
 from tfdata_course.marking.verdicts import about
-
-
-def _reopened(notebook: NotebookNode) -> NotebookNode:
-    notebook = copy.deepcopy(notebook)
-    running.reopen_inconclusive(notebook)
-    about(notebook)["retried"] = True
-    return notebook
-
-
-def _retry_went_wrong(first: NotebookNode, second: NotebookNode) -> bool:
-    """The first run showed the data to be right, and a retry is only about the speed."""
-    pairs = zip(verdicts.of_notebook(first), verdicts.of_notebook(second), strict=True)
-    return any(after.score < before.score for before, after in pairs)
-
-
-def _after_retry(first: NotebookNode, second: NotebookNode) -> NotebookNode:
-    about(first)["retried"] = True
-    return first if _retry_went_wrong(first, second) else second
 
 
 def outstanding(assignment: Assignment) -> list[str]:
@@ -72,8 +53,10 @@ def grade(
     for student in sorted(unsure):
         first = assignment.marked(student)
         if first and assignment.is_current(student, about(first)["fingerprint"]):
-            [(_, second)] = _completed(assignment, iter([(student, _reopened(first))]), workers)
-            save(assignment, student, _after_retry(first, second))
+            [(_, second)] = _completed(
+                assignment, iter([(student, retries.reopened(first))]), workers
+            )
+            save(assignment, student, retries.outcome(first, second))
 
 
 def save(assignment: Assignment, student: str, notebook: NotebookNode) -> Standing:

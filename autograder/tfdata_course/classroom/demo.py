@@ -8,12 +8,12 @@ import zipfile
 from collections.abc import Collection
 from typing import Any
 
-from tfdata_course.classroom import intake, roster
+from tfdata_course.classroom import enrolment, intake, roster
 from tfdata_course.classroom.course import Course
 from tfdata_course.folders import write_whole
 
 _STUDENTS = ("Ada Right", "Ben Halfway", "Cleo Untouched", "Dev Colab", "Eve Endless", "Finn Cut")
-_ABSENT = "Gus Absent"
+_WITHOUT_NOTEBOOK = ("Gus Printed", "Hana Absent")
 
 
 def with_answers(release: Any, master: Any, ids: Collection[str] | None = None) -> Any:
@@ -53,7 +53,7 @@ def add(course: Course, assignment: str) -> intake.Placements:
     table, download = io.StringIO(), io.BytesIO()
     writer = csv.writer(table)
     writer.writerow(["id", "name", "email", "lms_user_id"])
-    for number, name in enumerate([*_STUDENTS, _ABSENT], 101):
+    for number, name in enumerate([*_STUDENTS, *_WITHOUT_NOTEBOOK], 101):
         id_ = f"demo-{name.split()[0].lower()}"
         writer.writerow([id_, name, f"{id_}@example.org", number])
     with zipfile.ZipFile(download, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -65,12 +65,12 @@ def add(course: Course, assignment: str) -> intake.Placements:
             archive.writestr(
                 f"{sortable}_{late}{number}_{number + 9000}_{assignment}.ipynb", content
             )
-        archive.writestr(f"absentgus_107_9107_{assignment}.pdf", b"Not a notebook.")
+        archive.writestr(f"printedgus_107_9107_{assignment}.pdf", b"Not a notebook.")
 
     folder = course.root / "demo"
     files = {"roster.csv": table.getvalue().encode(), "submissions.zip": download.getvalue()}
     for name, content in files.items():
         if not (folder / name).exists():
             write_whole(folder / name, content)
-    intake.enrol(course, roster.read(folder / "roster.csv"))
-    return intake.import_download(course, assignment, folder / "submissions.zip")
+    enrolment.enrol(course, roster.read(folder / "roster.csv"))
+    return intake.import_download(course, assignment, folder / "submissions.zip", intake.Options())

@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
+import io
 import stat
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
@@ -15,6 +16,9 @@ from tfdata_course.marking.notebook_file import MAX_NOTEBOOK_BYTES, UnreadableNo
 
 MAX_DOWNLOAD_BYTES = 2 * 2**30
 MAX_FILES = 20_000
+MAX_NOTEBOOKS_IN_ZIP = 50
+_LITTER = {"__MACOSX", ".ipynb_checkpoints", ".DS_Store", "Thumbs.db", "desktop.ini"}
+_LIBRARIES = {"site-packages", "node_modules"}
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,11 @@ class File:
     saved: float  # seconds since 1970
     read: Callable[[], bytes]  # raises UnreadableNotebook
     refusal: str = ""
+    inner: str = ""  # where it lies inside `path`, if that is a student's own zip
+
+    @property
+    def full_path(self) -> PurePosixPath:
+        return self.path / self.inner
 
 
 @contextlib.contextmanager
@@ -50,6 +59,26 @@ def opened(source: Path, zone: tzinfo | None) -> Iterator[list[File]]:
                 "Nothing was imported; import it in parts."
             )
         yield files
+
+
+def is_litter(file: File) -> bool:
+    return bool(_LITTER & set(file.path.parts)) or file.path.name.startswith("._")
+
+
+def unpacked(file: File, zone: tzinfo | None) -> list[File]:
+    """The notebooks in a student's own zip. Any other file is returned as it is."""
+    if file.refusal or file.path.suffix.lower() != ".zip":
+        return [file]
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(file.read()))
+    except (zipfile.BadZipFile, UnreadableNotebook, NotImplementedError, ValueError):
+        return [replace(file, refusal="it is a damaged zip")]
+    infos = [i for i in archive.infolist() if ".ipynb" in i.filename.lower() and not i.is_dir()]
+    inside = [_in_zip(archive, info, zone) for info in infos]
+    inside = [f for f in inside if not is_litter(f) and not _LIBRARIES & set(f.path.parts)]
+    if not 0 < len(inside) <= MAX_NOTEBOOKS_IN_ZIP:
+        return [replace(file, refusal=f"it is a zip with {len(inside) or 'no'} notebooks")]
+    return [replace(each, path=file.path, inner=str(each.path).lstrip("/")) for each in inside]
 
 
 def _refusal(is_link: bool, size: int) -> str:

@@ -1,7 +1,8 @@
-"""Grades as CSV. A total that is not final is left empty, never written as 0."""
+"""Grades as CSV. A total that is not final is never written, and nothing erases a grade."""
 
 import csv
 import io
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ from nbgrader.plugins import ExportPlugin
 
 from tfdata_course.classroom.assignment import Assignment
 from tfdata_course.classroom.course import Course
-from tfdata_course.classroom.platforms import GRADE_SHEETS
+from tfdata_course.classroom.platforms import PLATFORMS
+from tfdata_course.classroom.roster import Student
 from tfdata_course.classroom.standings import Standing, standings
 from tfdata_course.errors import UserError
 from tfdata_course.folders import write_whole
@@ -37,19 +39,21 @@ def _detailed(results: Results) -> Rows:
     return rows
 
 
-def _totals(results: Results) -> dict[Any, list[float | None]]:
-    totals: dict[Any, list[float | None]] = {}
-    for column, (_, found) in enumerate(results.values()):
-        for standing in found:
-            totals.setdefault(standing.student, [None] * len(results))[column] = standing.total
-    return totals
-
-
-def _rows(results: Results, layout: str) -> Rows:
-    if layout == "csv":
-        return _detailed(results)
+def _for_platform(results: Results, layout: str) -> dict[str, Rows]:
+    """An empty cell would erase a grade. So those who lack some of their totals go into further
+    sheets, one for each assignment."""
     maxima = {name: sum(points.values()) for name, (points, _) in results.items()}
-    return GRADE_SHEETS[layout](maxima, _totals(results))
+    totals: dict[Student, dict[str, float]] = defaultdict(dict)
+    for name, (_, found) in results.items():
+        for standing in found:
+            if standing.total is not None:
+                totals[standing.student][name] = standing.total
+    whole = {s: list(theirs.values()) for s, theirs in totals.items() if len(theirs) == len(maxima)}
+    sheets = {"": PLATFORMS[layout].new_sheet(maxima, whole)}
+    for name, most in maxima.items():
+        if rest := {s: [t[name]] for s, t in totals.items() if s not in whole and name in t}:
+            sheets[f"-{name}"] = PLATFORMS[layout].new_sheet({name: most}, rest)
+    return sheets
 
 
 def _cell(value: Any) -> Any:
@@ -67,10 +71,14 @@ def _as_text(rows: Rows) -> str:
     return text.getvalue()
 
 
-def as_csv(results: Results, layout: str) -> bytes:
+def write(results: Results, layout: str, to: Path) -> list[Path]:
+    sheets = {"": _detailed(results)} if layout == "csv" else _for_platform(results, layout)
     # Excel needs the byte-order mark to read accents; an importer may take it for a heading.
     encoding = "utf-8-sig" if layout == "csv" else "utf-8"
-    return _as_text(_rows(results, layout)).encode(encoding, errors="replace")
+    paths = [to.with_stem(to.stem + ending) for ending in sheets]
+    for path, rows in zip(paths, sheets.values(), strict=True):
+        write_whole(path, _as_text(rows).encode(encoding, errors="replace"))
+    return paths
 
 
 class NbgraderExport(ExportPlugin):

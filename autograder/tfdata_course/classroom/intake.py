@@ -1,4 +1,4 @@
-"""Puts each student's latest attempt from a download into submitted/."""
+"""Puts each student's attempt from a download into submitted/."""
 
 import hashlib
 import json
@@ -10,79 +10,61 @@ from pathlib import Path
 
 from nbformat import NotebookNode
 
-from tfdata_course.classroom import downloads, roster, submissions
+from tfdata_course.classroom import attempts, contents, downloads, enrolment, platforms, submissions
+from tfdata_course.classroom.attempts import Attempt
+from tfdata_course.classroom.contents import Contents, Kind
 from tfdata_course.classroom.course import Course
+from tfdata_course.classroom.directory import Directory
 from tfdata_course.classroom.downloads import File
-from tfdata_course.classroom.platforms import OWNER_RULES
+from tfdata_course.classroom.platforms.base import Download, Owner, Platform
+from tfdata_course.classroom.platforms.folders import Folders
 from tfdata_course.classroom.submissions import RECEIPT_FILE, TIMESTAMP_FILE, Receipt
+from tfdata_course.classroom.tables import Table
 from tfdata_course.errors import UserError
 from tfdata_course.folders import write_whole
-from tfdata_course.marking.notebook_file import UnreadableNotebook, parse
+from tfdata_course.marking.notebook_file import UnreadableNotebook
 
-_LITTER = {"__MACOSX", ".ipynb_checkpoints", ".DS_Store", "Thumbs.db", TIMESTAMP_FILE}
+
+@dataclass(frozen=True)
+class Options:
+    zone: tzinfo | None = None
+    platform: str = ""  # by default it is recognised
+    worksheet: Table | None = None
+    use_file_times: bool = False
 
 
 @dataclass
 class Placements:
+    layout: str = ""
+    times: str = ""
     placed: dict[str, str] = field(default_factory=dict)  # student: file
     unchanged: list[str] = field(default_factory=list)
-    superseded: list[str] = field(default_factory=list)
-    unplaced: list[tuple[str, str]] = field(default_factory=list)  # file, why
+    superseded: list[tuple[str, str]] = field(default_factory=list)  # file, why
+    unplaced: list[tuple[str, str]] = field(default_factory=list)
+    remarks: list[tuple[str, str]] = field(default_factory=list)  # student, what
     missing: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class _Attempt:
-    file: File
-    receipt: Receipt
-    submitted: datetime | None
-
-
-class _Unplaced(Exception):
-    pass
-
-
-def enrol(course: Course, students: list[roster.Student]) -> None:
-    """An empty cell leaves what the gradebook already knows."""
-    with course.gradebook() as gradebook:
-        for student in students:
-            known = {name: value for name, value in asdict(student).items() if value}
-            gradebook.update_or_create_student(known.pop("id"), **known)
-
-
-def enrolled(course: Course) -> list[roster.Student]:
-    with course.gradebook() as gradebook:
-        return course.enrolled(gradebook)
-
-
-def import_download(
-    course: Course, assignment: str, source: Path, zone: tzinfo | None = None
-) -> Placements:
-    students, template, placements = enrolled(course), course.template(assignment), Placements()
-    if not students:
+def import_download(course: Course, assignment: str, source: Path, options: Options) -> Placements:
+    directory, template = Directory(enrolment.members(course)), course.template(assignment)
+    if not directory.members:
         raise UserError("The class has no students yet. Give a class list with --roster.")
     originals = course.root / "originals" / assignment
     if originals.is_relative_to(source.resolve()):
         raise UserError("The download cannot be the class folder, or a folder that holds it.")
-    with downloads.opened(source, zone) as files:
+    with downloads.opened(source, options.zone) as files:
+        wanted = [file for file in files if not downloads.is_litter(file)]
+        download = Download(
+            wanted, directory, assignment, options.zone, options.worksheet, options.use_file_times
+        )
+        sorter = _Sorter(download, template, options.platform)
+        by_student, placements = sorter.attempts(), sorter.placements
         _keep_original(source, files, originals)
-        attempts = _attempts(files, roster.Directory(students), template, placements)
-        for student, theirs in sorted(attempts.items()):
-            *earlier, latest = sorted(theirs, key=lambda attempt: attempt.receipt.recency)
-            placements.superseded += [str(attempt.file.path) for attempt in earlier]
-            tied = [a for a in earlier if a.receipt.recency == latest.receipt.recency]
-            if any(attempt.file.read() != latest.file.read() for attempt in tied):
-                note = f"Several notebooks could be the latest; {latest.file.path.name} was taken."
-                latest = replace(latest, receipt=replace(latest.receipt, note=note))
-            _place(
-                course.notebook("submitted", assignment, student),
-                student,
-                latest,
-                originals,
-                placements,
-            )
+        for student, theirs in sorted(by_student.items()):
+            path = course.notebook("submitted", assignment, student)
+            _take(path, student, theirs, template, originals, placements)
     present = set(course.students_in("submitted", assignment))
-    placements.missing = sorted(student.id for student in students if student.id not in present)
+    placements.missing = sorted(directory.members.keys() - present)
     return placements
 
 
@@ -106,81 +88,139 @@ def _keep_original(source: Path, files: list[File], originals: Path) -> None:
     draft.replace(kept)
 
 
-def _attempts(
-    files: list[File], directory: roster.Directory, template: NotebookNode, placements: Placements
-) -> dict[str, list[_Attempt]]:
-    stamps = {f.path.parent: f for f in files if f.path.name == TIMESTAMP_FILE and not f.refusal}
-    # Files that all bear one time were stamped when the download was made.
-    times = [file.saved for file in files]
-    times_are_real = bool(times) and max(times) - min(times) > 10
-    attempts = defaultdict(list)
-    for file in files:
-        if not file.refusal and _LITTER & set(file.path.parts):
-            continue
-        try:
-            if file.refusal or not _is_notebook(file):
-                raise _Unplaced(file.refusal or "it is not a notebook")
-            student, attempt = _identify(file, directory, times_are_real)
-            if submissions.is_other_work(template, file.read()):
-                raise _Unplaced("it has none of this assignment's exercises")
-            stamp = stamps.get(file.path.parent)
-            if stamp and (submitted := submissions.parse_timestamp(stamp.read())):
-                saved = submitted.replace(tzinfo=UTC).timestamp()
-                attempt = _Attempt(file, replace(attempt.receipt, saved=saved), submitted)
-            attempts[student].append(attempt)
-        except (_Unplaced, UnreadableNotebook) as error:
-            placements.unplaced.append((str(file.path), str(error)))
-    return attempts
+class _Sorter:
+    """Sorts a download's files by student."""
+
+    def __init__(self, download: Download, template: NotebookNode, platform: str) -> None:
+        self._download, self._template, self._plain = download, template, Folders(download)
+        readers = {name: kind(download) for name, kind in platforms.PLATFORMS.items()}
+        self._layout = readers.get(platform) or platforms.recognise(download, [*readers.values()])
+        others = [] if platform else [r for r in readers.values() if r is not self._layout]
+        self._readers = [r for r in (self._layout, *others) if not isinstance(r, Folders)]
+        self.placements = Placements(self._layout.name, self._layout.times())
+
+    def attempts(self) -> dict[str, list[Attempt]]:
+        files, found = self._download.files, defaultdict(list)
+        stamps = {f.path.parent: f for f in files if f.path.name == TIMESTAMP_FILE}
+        for file in files:
+            if file.path.name in (TIMESTAMP_FILE, RECEIPT_FILE, "submission_secret.txt"):
+                continue
+            platform, owner = self._owner(file)
+            is_platforms = self._layout.is_own_file(file)
+            if owner.problem:
+                if not is_platforms:
+                    self.placements.unplaced.append((str(file.path), file.refusal or owner.problem))
+                continue
+            # In a platform's download, a timestamp.txt is one that the student uploaded.
+            if platform is self._plain and (stamp := stamps.get(file.path.parent)):
+                owner = replace(owner, submitted=submissions.parse_timestamp(_content(stamp)[0]))
+            for each in downloads.unpacked(file, self._download.zone):
+                attempt = self._attempt(each, platform, owner, is_platforms)
+                for student in owner.ids:
+                    found[student].append(attempt)
+        return found
+
+    def _owner(self, file: File) -> tuple[Platform, Owner]:
+        named = ((reader, reader.owner(file)) for reader in self._readers)
+        platform, owner = next(
+            ((p, o) for p, o in named if o and (o.is_likely or p is self._layout)),
+            (self._plain, self._plain.owner(file)),
+        )
+        folders = file.path.parts[: -1 if platform is self._plain else owner.depth]
+        if not (by_hand := self._plain.folder_owner(folders)):
+            if platform.name != self._layout.name:
+                why = "it is not named like the rest of this download; import it separately"
+                owner = replace(owner, problem=why)
+            return platform, owner
+        if not owner.problem and not owner.ids & by_hand.ids:
+            why = f"its folder says {min(by_hand.ids)} and its name says {min(owner.ids)}"
+            return platform, replace(owner, problem=f"{why}; rename one")
+        return platform, replace(
+            owner, ids=by_hand.ids, problem=by_hand.problem, account="", note=""
+        )
+
+    def _attempt(self, file: File, platform: Platform, owner: Owner, is_platforms: bool) -> Attempt:
+        content, refusal = _content(file)
+        found = contents.of(self._template, file.full_path.name, content)
+        if refusal or is_platforms:
+            found = Contents(Kind.NOTHING, refusal.removeprefix("it ") or "is only a receipt")
+        if not found.kind and not is_platforms:
+            self.placements.unplaced.append(
+                (str(file.full_path), refusal or f"it {found.description}")
+            )
+        digest = attempts.digest(content if found.kind else b"")
+        receipt = Receipt(
+            str(file.full_path),
+            owner.upload,
+            file.saved,
+            late=owner.late,
+            note=owner.note,
+            platform=platform.name.lower(),
+            account=owner.account,
+            digest=attempts.digest(content),
+        )
+        return Attempt(receipt, owner.submitted, found, digest, file.read)
 
 
-def _is_notebook(file: File) -> bool:
-    """Browsers save one as .json or .ipynb.txt. A damaged one can be known only by its name."""
+def _content(file: File) -> tuple[bytes, str]:
     try:
-        parse(file.read())
-    except UnreadableNotebook:
-        return file.path.suffix.lower() == ".ipynb"
-    return True
+        return b"" if file.refusal else file.read(), file.refusal
+    except UnreadableNotebook as error:
+        return b"", str(error)
 
 
-def _identify(file: File, directory: roster.Directory, time_is_real: bool) -> tuple[str, _Attempt]:
-    owner = next(filter(None, (rule(file.path, directory) for rule in OWNER_RULES)), None)
-    if not owner or not owner.ids:
-        raise _Unplaced("its name matches nobody on the roster")
-    if len(owner.ids) > 1:
-        fits = " and ".join(sorted(owner.ids))
-        raise _Unplaced(f"its name fits {fits}; put it in a folder named by id")
-    copy, submitted = submissions.copy_number(file.path.name), None
-    receipt = Receipt(str(file.path), owner.upload, saved=file.saved, copy=copy, late=owner.late)
-    if owner.dated and time_is_real and file.saved:
-        submitted = datetime.fromtimestamp(file.saved, UTC).replace(tzinfo=None)
-    return next(iter(owner.ids)), _Attempt(file, receipt, submitted)
-
-
-def _is_older(attempt: _Attempt, folder: Path) -> bool:
-    new, old = attempt.receipt, submissions.receipt_in(folder)
-    if old and old.upload and new.upload:
-        return new.upload < old.upload
-    if stamp := submissions.timestamp_in(folder):
-        return new.saved < stamp.replace(tzinfo=UTC).timestamp() - 1
-    return old is not None and (new.saved, new.copy) < (old.saved, old.copy)
-
-
-def _place(
-    path: Path, student: str, attempt: _Attempt, originals: Path, placements: Placements
+def _take(
+    path: Path,
+    student: str,
+    theirs: list[Attempt],
+    template: NotebookNode,
+    originals: Path,
+    placements: Placements,
 ) -> None:
-    folder, content = path.parent, attempt.file.read()
-    if path.is_file() and path.read_bytes() == content:
-        placements.unchanged.append(student)  # and it keeps its first time and late mark
+    old = attempts.placed_in(path.parent, template)
+    accounts = {each.receipt.account for each in (*theirs, *filter(None, [old]))} - {""}
+    if len(accounts) > 1:
+        why = f"two people of this name sent work, and either could be {student}"
+        cure = "enrol both, or put it in a folder named by id"
+        placements.unplaced += [(each.receipt.origin, f"{why}; {cure}") for each in theirs]
         return
-    if _is_older(attempt, folder):
-        placements.superseded.append(str(attempt.file.path))
-        return
-    if folder.exists():
-        replaced = originals / "replaced" / student / datetime.now(UTC).strftime("%Y%m%dT%H%M%S%f")
-        replaced.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(folder, replaced)
+    new = attempts.choose(theirs)
+    if not new.contents.kind:
+        new = new.having(note=f"The upload {new.name} {new.contents.description}.")
+    placements.superseded += [
+        (each.receipt.origin, f"{new.name} is preferred")
+        for each in theirs
+        if each.contents.kind and each.digest != new.digest
+    ]
+    final, why = attempts.against_placed(new, old) if old else (new, "")
+    if old and final.digest == old.digest:
+        placements.unchanged.append(student)
+        if why and new.contents.kind:
+            placements.superseded.append((new.receipt.origin, why))
+        if final != old:
+            _write_facts(path.parent, final)
+    else:
+        _replace(path, final, originals / "replaced" / student)
+        if final.contents.kind:
+            placements.placed[student] = new.receipt.origin
+    if final.receipt.doubt:
+        placements.remarks.append((student, f"{final.receipt.doubt} The grade will be held."))
+    if final.receipt.note:
+        placements.remarks.append((student, final.receipt.note))
+
+
+def _replace(path: Path, attempt: Attempt, replaced: Path) -> None:
+    """An upload that is no notebook leaves only its receipt, so that it is flagged."""
+    content = attempt.read() if attempt.contents.kind else None
+    if path.parent.exists():
+        replaced.mkdir(parents=True, exist_ok=True)
+        shutil.move(path.parent, replaced / datetime.now(UTC).strftime("%Y%m%dT%H%M%S%f"))
+    _write_facts(path.parent, attempt)
+    if content is not None:
+        write_whole(path, content)
+
+
+def _write_facts(folder: Path, attempt: Attempt) -> None:
     write_whole(folder / RECEIPT_FILE, json.dumps(asdict(attempt.receipt), indent=1).encode())
-    if attempt.submitted:
+    if attempt.submitted and attempt.submitted != submissions.timestamp_in(folder):
         write_whole(folder / TIMESTAMP_FILE, f"{attempt.submitted} UTC".encode())
-    write_whole(path, content)
-    placements.placed[student] = str(attempt.file.path)

@@ -11,10 +11,9 @@ from nbformat import NotebookNode
 from nbgrader.api import Comment, Grade, Gradebook, SubmittedAssignment, SubmittedNotebook
 from sqlalchemy.orm import load_only
 
-from tfdata_course.classroom import marks, records
+from tfdata_course.classroom import marks, records, retries
 from tfdata_course.classroom.assignment import Assignment
 from tfdata_course.classroom.records import Record
-from tfdata_course.marking import verdicts
 from tfdata_course.marking.verdicts import about
 
 _OTHER_WORK = "What a person gave or wrote here was for an earlier attempt."
@@ -41,7 +40,7 @@ class Entry:
         record.fingerprint, record.seed = about(notebook)["fingerprint"], about(notebook)["seed"]
         record.marks, record.notes = marks.of_notebook(notebook), marks.notes(notebook)
         record.interrupted = bool(about(notebook).get("interrupted"))
-        record.awaits_retry = awaits_retry(notebook)
+        record.awaits_retry = retries.is_due(notebook)
         if new_work:
             record.flags = [""] * bool(record.flags)  # so that the same flag is raised again
         for mark in record.marks:
@@ -111,11 +110,6 @@ class Entry:
 
 def _is_marked(grade: Any) -> bool:
     return grade.manual_score is not None or bool(grade.extra_credit)
-
-
-def awaits_retry(notebook: NotebookNode) -> bool:
-    statuses = {verdict.status for verdict in verdicts.of_notebook(notebook)}
-    return "inconclusive" in statuses and not about(notebook).get("retried")
 
 
 class Ledger:

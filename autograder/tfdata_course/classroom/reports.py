@@ -3,6 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 from nbformat import NotebookNode
 from rich.console import Console
@@ -10,6 +11,7 @@ from rich.progress import Progress
 from rich.table import Table
 
 from tfdata_course.classroom.intake import Placements
+from tfdata_course.classroom.sheets import Filled
 from tfdata_course.classroom.standings import Standing, common_faults
 from tfdata_course.marking import verdicts as marking
 
@@ -40,13 +42,23 @@ def _table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
 
 
 def imported(placements: Placements) -> None:
+    say(f"Layout: {placements.layout}. {placements.times}")
     say(f"{len(placements.placed)} imported, {len(placements.unchanged)} unchanged.")
-    for name in placements.superseded:
-        say(f"Superseded by a later attempt: {name}")
+    for name, why in placements.superseded:
+        say(f"Superseded: {name}: {why}.")
     for name, why in placements.unplaced:
         say(f"Not placed: {name}: {why}.")
+    for student, remark in placements.remarks:
+        say(f"Flagged: {student}: {remark}")
     if placements.missing:
         say(f"Nothing yet from: {', '.join(placements.missing)}")
+
+
+def filled(sheet: Filled, path: Path) -> None:
+    say(f"Wrote {path}: {sheet.count} totals in {sheet.platform}'s column {sheet.column!r}.")
+    say(f"{sheet.scale} Every other cell is as it was downloaded.")
+    for student, why in sheet.left_out:
+        say(f"Not filled in: {student}: {why}.")
 
 
 @contextlib.contextmanager

@@ -1,38 +1,26 @@
-"""Reads a class list, and finds the student that a file or folder is named after."""
+"""Reads a class list."""
 
-import csv
-import io
 import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bs4 import UnicodeDammit
-
+from tfdata_course.classroom import tables
+from tfdata_course.classroom.tables import Row, Table, key
 from tfdata_course.errors import UserError
 
-# For each field, the headings that can supply it, best first and in the form that `_key` gives.
+# For each field, the headings that can supply it, best first.
+_IDS = ("student id", "SIS login id", "login id", "username", "login", "id", "id number")
 _HEADINGS = {
-    "id": (
-        "studentid",
-        "sisloginid",
-        "loginid",
-        "username",
-        "login",
-        "id",
-        "idnumber",
-        "sisuserid",
-    ),
-    "first_name": ("firstname", "givenname", "forename", "first"),
-    "last_name": ("lastname", "surname", "familyname", "last"),
-    "name": ("fullname", "name", "studentname", "student"),
-    "email": ("email", "emailaddress", "mail"),
-    "lms_user_id": ("lmsuserid", "lmsid", "canvasid", "canvasuserid"),
+    "id": (*_IDS, "SIS user id", "OrgDefinedId", "SID"),
+    "first_name": ("first name", "given name", "forename", "first"),
+    "last_name": ("last name", "surname", "family name", "last"),
+    "name": ("full name", "name", "student name", "student"),
+    "email": ("email", "email address", "mail"),
+    "lms_user_id": ("lms user id", "lms id", "canvas id", "canvas user id"),
+    "group": ("group", "group name", "team", "team name"),
+    "participant": ("identifier",),  # Moodle's worksheet
 }
-_ENCODINGS = ("utf-8", "windows-1252")  # what Excel saves, unless it writes a byte-order mark
-_SAFE_ID = re.compile(r"\w[\w.@-]{0,99}(?<!\.)")
+_SAFE_ID = re.compile(r"\w[\w.@'+-]{0,99}(?<!\.)")
 _NOT_STUDENTS = {"pointspossible", "studenttest", "teststudent"}  # rows of a Canvas export
 
 
@@ -48,106 +36,100 @@ class Student:
 
 
 @dataclass(frozen=True)
-class Owner:
-    """What a downloaded file's path says. More than one of `ids` means that it cannot tell."""
+class Member(Student):
+    """With what nbgrader has no place for."""
 
-    ids: set[str]
-    upload: int = 0
-    late: bool = False
-    dated: bool = False  # whether the file's own time is when it was submitted
+    group: str | None = None  # None: the list has no such column
+    other_ids: tuple[str, ...] = ()
 
 
-def _key(text: str) -> str:
-    """Without case, accents, spaces or punctuation, all of which downloads change."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
+def same_id(text: str) -> str:
+    """One spelling for all that a spreadsheet or a platform makes of an id."""
+    text = text.removeprefix("#").casefold()
+    return (text.lstrip("0") or "0") if text.isdigit() else text
 
 
-def read(path: Path) -> list[Student]:
-    text = UnicodeDammit(path.read_bytes(), user_encodings=_ENCODINGS).unicode_markup
-    for delimiter in ",;\t|":
-        rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-        try:
-            for row in rows:
-                if columns := _columns(row):
-                    return _students(path.name, ((rows.line_num, r) for r in rows), columns, row)
-        except csv.Error as error:
-            raise UserError(f"{path.name}, line {rows.line_num}: {error}.") from error
-    raise UserError(
-        f"{path.name} has no row of headings with `id` or `email` in it. Was it saved as CSV? "
-        "The other columns it can use are first_name, last_name, name and lms_user_id."
-    )
+def read(path: Path) -> list[Member]:
+    table = tables.read(path, _known_headings)
+    if not table:
+        raise UserError(
+            f"{path.name} has no row of headings with `id` or `email` in it. Was it saved as CSV "
+            "or .xlsx? It can also have first_name, last_name, name, lms_user_id and group."
+        )
+    columns, members = _columns(table), dict[str, Member]()
+    for row in table.rows:
+        if not (member := _member(table, row, columns)):
+            continue
+        if not _SAFE_ID.fullmatch(member.id):
+            raise table.error(
+                row,
+                f"{member.id!r} cannot be a student's id. An id is letters, digits and . _ - @ ' +",
+            )
+        if members.setdefault(same_id(member.id), member) != member:
+            raise table.error(row, f"a second student has the id {member.id!r}.")
+    if not members:
+        raise UserError(f"{path.name} lists no students.")
+    return list(members.values())
 
 
-def _columns(row: list[str]) -> dict[str, list[int]]:
-    keys = [_key(heading) for heading in row]
+def _known_headings(table: Table) -> int:
+    columns = _columns(table)
+    if any("@" in cell for cell in table.head.cells):  # a title such as "Email,prof@example.org"
+        return 0
+    has_id = columns["id"] or columns["email"] or columns["participant"]
+    return sum(map(bool, columns.values())) if has_id else 0
+
+
+def _columns(table: Table) -> dict[str, list[int]]:
     columns = {
-        field: [keys.index(heading) for heading in headings if heading in keys]
+        field: [at for at in map(table.column, headings) if at is not None]
         for field, headings in _HEADINGS.items()
     }
-    if "id" in keys and {"sisloginid", "sisuserid"} & set(keys):  # Canvas's own number
-        columns["lms_user_id"].append(keys.index("id"))
-    columns["id"] = columns["id"] or columns["email"]
-    return columns if columns["id"] else {}
+    number = table.column("id")
+    if number is not None and table.column("SIS login id", "SIS user id") is not None:
+        columns["lms_user_id"].append(number)  # Canvas's own
+    if table.column("grade") is None:
+        columns["participant"] = []
+    return columns
 
 
-def _students(
-    file: str, rows: Iterable[tuple[int, list[str]]], columns: dict[str, list[int]], head: list[str]
-) -> list[Student]:
-    students: dict[str, Student] = {}
-    for line, row in rows:
-        cells = [" ".join(cell.split()) for cell in row] + [""] * len(head)
-        values = {f: next(filter(None, (cells[n] for n in at)), "") for f, at in columns.items()}
-        if row == head or not any(values.values()) or _key(values["name"]) in _NOT_STUDENTS:
-            continue
-        student = _student(values)
-        if any(cells[len(head) :]):
-            raise UserError(f"{file}, line {line}: more cells than headings. Is a comma unquoted?")
-        if not _SAFE_ID.fullmatch(student.id):
-            raise UserError(
-                f"{file}, line {line}: {student.id!r} cannot be a student's id. "
-                "An id is letters, digits and . _ - @"
-            )
-        if students.setdefault(student.id.casefold(), student) != student:
-            raise UserError(f"{file}, line {line}: a second student has the id {student.id!r}.")
-    if not students:
-        raise UserError(f"{file} lists no students.")
-    return list(students.values())
+def _member(table: Table, row: Row, columns: dict[str, list[int]]) -> Member | None:
+    if any(
+        re.search(r"[\r\n]\s*\S", "".join(row.cells[n : n + 1]))
+        for at in columns.values()
+        for n in at
+    ):
+        raise table.error(row, "a cell runs on into the next line. Is a quote not closed?")
+    found = {field: [row[n] for n in at if row[n]] for field, at in columns.items()}
+    values = {field: next(iter(cells), "") for field, cells in found.items()}
+    names = (values["name"], values["first_name"] + values["last_name"])
+    if not any(values.values()) or _NOT_STUDENTS & set(map(key, names)):
+        return None
+    if "".join(row.cells[len(table.head.cells) :]).strip():
+        raise table.error(row, "more cells than headings. Is a comma unquoted?")
 
-
-def _student(values: dict[str, str]) -> Student:
-    name = values.pop("name")
-    values["lms_user_id"] = values["lms_user_id"].removesuffix(".0")  # once a column of numbers
-    if not values["first_name"] and not values["last_name"]:
-        if "," in name:
-            values["last_name"], _, values["first_name"] = map(str.strip, name.partition(","))
+    first, last = values["first_name"], values["last_name"]
+    if not first and not last:
+        if "," in values["name"]:
+            last, _, first = map(str.strip, values["name"].partition(","))
         else:
-            values["first_name"], _, values["last_name"] = name.rpartition(" ")
-    return Student(**values)
+            first, _, last = values["name"].rpartition(" ")
+    ids = {n: _plain(row[n]) for n in columns["id"] if _plain(row[n])}
+    id_ = next(iter(ids.values()), "") or values["email"]
+    if not id_ and (number := re.search(r"\d+$", values["participant"])):
+        id_ = participant_id(number[0])
+    # A column called just "id" beside a better one may only count the rows.
+    others = {text for n, text in ids.items() if n != table.column("id")} - {id_}
+    group = values["group"] if columns["group"] else None
+    lms_id = _plain(values["lms_user_id"])
+    return Member(id_, first, last, values["email"], lms_id, group, tuple(sorted(others)))
 
 
-class Directory:
-    """Each look-up returns the ids that fit. More than one means that it cannot tell."""
+def participant_id(number: str) -> str:
+    """For someone whom Moodle's blind marking has not named yet."""
+    return f"participant-{number}"
 
-    def __init__(self, students: Iterable[Student]) -> None:
-        self._by_id: dict[str, set[str]] = defaultdict(set)
-        self._by_number: dict[str, set[str]] = defaultdict(set)
-        self._by_name: dict[str, set[str]] = defaultdict(set)
-        for s in students:
-            for handle in filter(None, (s.id, s.email)):
-                self._by_id[handle.casefold()].add(s.id)
-            self._by_number[s.lms_user_id].add(s.id)
-            for name in (s.first_name + s.last_name, s.last_name + s.first_name):
-                self._by_name[_key(name)].add(s.id)
-        self._by_name.pop("", None)
 
-    def by_id(self, text: str) -> set[str]:
-        return self._by_id.get(text.casefold(), set())
-
-    def by_name(self, text: str) -> set[str]:
-        return self._by_name.get(_key(text), set())
-
-    def by_canvas_user(self, number: str, name: str) -> set[str]:
-        """A name will do only for someone whose Canvas number is not known to be another."""
-        unnumbered = self._by_number.get("", set())
-        fallback = self.by_id(number) or self.by_name(name)
-        return self._by_number.get(number) or fallback & unnumbered
+def _plain(id_: str) -> str:
+    """Brightspace writes # before an id, and a column of numbers may have gained .0."""
+    return re.sub(r"^(\d+)\.0$", r"\1", id_.removeprefix("#"))

@@ -96,7 +96,11 @@ def settle(assignment: Assignment, book: Ledger, student: str | None = None) -> 
                 handback.withdraw(course, name, id_)
                 entry.record.page = ""
         elif id_ in handed_in:
-            standing = Standing(who, "not graded", flags=[_RUN_GRADE])
+            standing = Standing(
+                who,
+                "not graded",
+                flags=[*filter(None, [_receipt(assignment, id_).note]), _RUN_GRADE],
+            )
         else:
             standing = Standing(who, "no submission")
         found.append(standing)
@@ -120,16 +124,15 @@ def _standing(assignment: Assignment, student: Student, entry: Entry, policy: An
         for line in waiting
     ]
     holding_up = marks.flags([*(line.mark for line in waiting), *outdated])
-    flags = [*assignment.notes, *record.notes, *marks.flags([*unreviewed, *outdated])]
+    receipt = _receipt(assignment, student.id)
+    notes = dict.fromkeys(filter(None, [*assignment.notes, receipt.note, *record.notes]))
+    flags = [*notes, *marks.flags([*unreviewed, *outdated])]
     entry.raise_flags(flags, unsettled=bool(holding_up))
 
     score, seconds = sum(line.so_far for line in lines), entry.seconds_late()
     penalty = policy.late_submission_penalty(student.id, score, seconds) if seconds else None
     penalty = penalty and max(min(penalty, score), 0)
     entry.notebook.late_submission_penalty = penalty
-    receipt = submissions.receipt_in(
-        assignment.course.folder("submitted", assignment.name, student.id)
-    )
     return Standing(
         student,
         "held" if any(line.mark.held for line in waiting) else "to mark" if waiting else "final",
@@ -137,11 +140,16 @@ def _standing(assignment: Assignment, student: Student, entry: Entry, policy: An
         max(score - (penalty or 0), 0.0),
         float(penalty or 0),
         entry.submission.timestamp,
-        seconds > 0 or bool(receipt and receipt.late),
+        seconds > 0 or receipt.late,
         record.seed,
         flags,
         record.fingerprint,
     )
+
+
+def _receipt(assignment: Assignment, student: str) -> submissions.Receipt:
+    folder = assignment.course.folder("submitted", assignment.name, student)
+    return submissions.receipt_in(folder) or submissions.Receipt()
 
 
 def _lines(assignment: Assignment, entry: Entry) -> list[Line]:

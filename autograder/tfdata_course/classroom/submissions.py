@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -10,10 +9,13 @@ from pathlib import Path
 from nbformat import NotebookNode
 from nbgrader.utils import parse_utc
 
-from tfdata_course.marking import notebook_file, rebuild
+from tfdata_course.classroom import contents
+from tfdata_course.classroom.course import Course
+from tfdata_course.marking import notebook_file, rebuild, running
+from tfdata_course.marking.verdicts import about
 
 RECEIPT_FILE = "import.json"
-RECEIPT_VERSION = 1
+RECEIPT_VERSION = 2
 TIMESTAMP_FILE = "timestamp.txt"
 
 
@@ -22,16 +24,18 @@ class Receipt:
     """What `class import` knew about an attempt."""
 
     origin: str = ""
-    upload: int = 0  # Canvas numbers its files in the order they were uploaded
+    upload: int = 0  # Canvas and Gradescope number uploads in order
     saved: float = 0.0
     copy: int = 0
     late: bool = False
     note: str = ""
+    doubt: str = ""  # why its grade must wait for a person
+    platform: str = ""
+    account: str = ""
+    digest: str = ""  # of the upload
+    is_fixed: bool = False  # a file that was placed by hand stands in for the upload
+    replaced: list[str] = field(default_factory=list)  # digests of all that was here before
     version: int = RECEIPT_VERSION
-
-    @property
-    def recency(self) -> tuple[int, float, int]:
-        return self.upload, self.saved, self.copy
 
 
 @dataclass(frozen=True)
@@ -40,12 +44,7 @@ class Submission:
     problem: str = ""  # why there is nothing to read
     timestamp: datetime | None = None
     notes: list[str] = field(default_factory=list)
-
-
-def copy_number(name: str) -> int:
-    """2 for `x (2).ipynb`, as browsers name a repeat, or `x-2.ipynb`, as Canvas does."""
-    match = re.search(r"(?:\((\d{1,3})\)|-(?:Copy)?(\d{1,3}))(\.[a-z]+)*$", name, re.IGNORECASE)
-    return int(match[1] or match[2]) if match else 0
+    doubt: str = ""
 
 
 def receipt_in(folder: Path) -> Receipt | None:
@@ -53,6 +52,12 @@ def receipt_in(folder: Path) -> Receipt | None:
         return Receipt(**json.loads((folder / RECEIPT_FILE).read_bytes()))
     except (OSError, ValueError, TypeError):
         return None
+
+
+def receipts(course: Course, assignment: str) -> dict[str, Receipt]:
+    students = course.students_in("submitted", assignment)
+    found = ((s, receipt_in(course.folder("submitted", assignment, s))) for s in students)
+    return {student: receipt for student, receipt in found if receipt}
 
 
 def parse_timestamp(text: bytes) -> datetime | None:
@@ -64,14 +69,6 @@ def parse_timestamp(text: bytes) -> datetime | None:
 def timestamp_in(folder: Path) -> datetime | None:
     path = folder / TIMESTAMP_FILE
     return parse_timestamp(path.read_bytes()) if path.is_file() else None
-
-
-def is_other_work(template: NotebookNode, content: bytes) -> bool:
-    """A damaged file may be the right one, so it is not."""
-    try:
-        return not rebuild.resembles(template, notebook_file.parse(content).cells)
-    except notebook_file.UnreadableNotebook:
-        return False
 
 
 def _notebooks_in(folder: Path) -> list[Path]:
@@ -87,27 +84,53 @@ def lone_notebook(folder: Path) -> Submission:
     """The folder's only notebook, whatever is in it."""
     with contextlib.suppress(ValueError, notebook_file.UnreadableNotebook):
         (path,) = _notebooks_in(folder)
-        return Submission(notebook_file.read_bytes(path), "", timestamp_in(folder))
+        doubt = (receipt_in(folder) or Receipt()).doubt
+        return Submission(notebook_file.read_bytes(path), "", timestamp_in(folder), doubt=doubt)
     return Submission()
 
 
 def read(folder: Path, template: NotebookNode) -> Submission:
-    timestamp, receipt = timestamp_in(folder), receipt_in(folder)
-    notes = [str(receipt.note)] if receipt and receipt.note else []
+    timestamp, notes = timestamp_in(folder), []
+    doubt = (receipt_in(folder) or Receipt()).doubt
     if timestamp is None and (folder / TIMESTAMP_FILE).exists():
         notes.append(f"{TIMESTAMP_FILE} holds no date, so lateness is unknown.")
-    paths = _notebooks_in(folder)
     try:
-        relevant = [p for p in paths if not is_other_work(template, notebook_file.read_bytes(p))]
-        if not relevant:
-            raise notebook_file.UnreadableNotebook("no notebook in it is work on this assignment")
-        # Copying a folder gives its files nearly the same time, which then says nothing.
-        newest = max(path.stat().st_mtime for path in relevant)
-        recent = [path for path in relevant if path.stat().st_mtime > newest - 2]
-        chosen = max(recent, key=lambda path: (copy_number(path.name), path.stat().st_mtime))
-        content = notebook_file.read_bytes(chosen)
-        if any(notebook_file.read_bytes(path) != content for path in relevant):
-            notes.append(f"Of {len(relevant)} notebooks, the latest was graded: {chosen.name}.")
+        files = {path: notebook_file.read_bytes(path) for path in _notebooks_in(folder)}
     except notebook_file.UnreadableNotebook as error:
         return Submission(b"", str(error), timestamp, notes)
-    return Submission(content, "", timestamp, notes)
+    # An empty file is as good as damaged here: the exchange may have cut it short.
+    kinds = {p: contents.of(template, p.name, files[p] or b"{").kind for p in files}
+    if not any(kinds.values()):
+        return Submission(b"", "no notebook in it is work on this assignment", timestamp, notes)
+
+    best = [path for path in files if kinds[path] == max(kinds.values())]
+    clues = {p: contents.Clues.of(p.relative_to(folder), p.stat().st_mtime) for p in best}
+    chosen, rivals = contents.latest(best, lambda a, b: clues[a].is_after(clues[b]))
+    if (
+        any(files[rival] != files[chosen] for rival in rivals)
+        and kinds[chosen] > contents.Kind.STARTER
+    ):
+        doubt = f"Any of {len(rivals) + 1} notebooks could be the latest; {chosen.name} was run."
+    elif len({files[path] for path in files if kinds[path]}) > 1:
+        notes.append(
+            f"Of {len(files)} notebooks, the latest with answers was graded: {chosen.name}."
+        )
+    return Submission(files[chosen], "", timestamp, notes, doubt)
+
+
+def rebuilt(template: NotebookNode, submission: Submission) -> NotebookNode:
+    """The notebook to run. If the submission is in doubt, so is each of its answers."""
+    problem, doubt = submission.problem, submission.doubt
+    try:
+        cells = [] if problem else notebook_file.parse(submission.content).cells
+    except notebook_file.UnreadableNotebook as error:
+        cells, problem = [], str(error)
+    notebook = rebuild.rebuild(template, cells)
+    if problem:
+        doubt = f"Unreadable submission: {problem}."
+        running.abandon(notebook, doubt)
+        about(notebook)["interrupted"] = False  # trying again would not help
+    for cell in notebook.cells:
+        if doubt and rebuild.has_role(cell, "solution"):
+            about(cell)["doubt"] = doubt
+    return notebook

@@ -33,18 +33,18 @@ def bundle(
     with plain_errors(), tempfile.TemporaryDirectory() as scratch:
         if target.exists():
             raise UserError(f"{target} exists already. Name another file.")
-        wheel = wheel or _build_wheel(scratch)
+        wheel = wheel or build_wheel(scratch)
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr("README.txt", _INSTRUCTIONS.format(wheel=wheel.name))
             archive.writestr(wheel.name, wheel.read_bytes())
-            for name, notebook in _notebooks_in(wheel).items():
+            for name, notebook in notebooks_in(wheel).items():
                 archive.writestr(name, notebook)
         folders.write_whole(target, content.getvalue())
     typer.echo(f"Wrote {target}")
 
 
-def _notebooks_in(wheel: Path) -> dict[str, bytes]:
+def notebooks_in(wheel: Path) -> dict[str, bytes]:
     """The wheel's own, so that the two are of one version."""
     notebooks = {}
     if zipfile.is_zipfile(wheel):
@@ -56,7 +56,7 @@ def _notebooks_in(wheel: Path) -> dict[str, bytes]:
     return notebooks
 
 
-def _build_wheel(folder: str) -> Path:
+def build_wheel(folder: str) -> Path:
     from hatchling.builders.wheel import WheelBuilder
 
     for root in (Path.cwd(), folders.course_root()):

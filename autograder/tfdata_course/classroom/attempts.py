@@ -1,0 +1,175 @@
+"""Which of a student's attempts counts: in one download, and against what was placed before."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path, PurePosixPath
+
+from nbformat import NotebookNode
+
+from tfdata_course.classroom import contents, submissions
+from tfdata_course.classroom.contents import Clues, Contents, Kind
+from tfdata_course.classroom.submissions import Receipt
+
+BY_HAND = "folders"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    receipt: Receipt
+    submitted: datetime | None
+    contents: Contents
+    digest: str  # of what `read` gives, which after a fix is not the upload
+    read: Callable[[], bytes]
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.receipt.origin).name or "the earlier file"
+
+    @property
+    def clues(self) -> Clues:
+        return Clues.of(PurePosixPath(self.receipt.origin), self.receipt.saved)
+
+    def having(self, **changes: object) -> "Attempt":
+        return replace(self, receipt=replace(self.receipt, **changes))  # type: ignore[arg-type]
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def placed_in(folder: Path, template: NotebookNode) -> Attempt | None:
+    if not folder.is_dir():
+        return None
+    submission, receipt = submissions.read(folder, template), submissions.receipt_in(folder)
+    content, stamp = submission.content, submission.timestamp
+    if not receipt:
+        receipt = Receipt(saved=stamp.replace(tzinfo=UTC).timestamp() if stamp else 0)
+    found = contents.of(template, ".ipynb", content)
+    if found.kind and receipt.digest not in ("", digest(content)):  # edited where it lies
+        receipt = replace(receipt, is_fixed=True)
+    return Attempt(receipt, stamp, found, digest(content), lambda: content)
+
+
+def _platform_order(a: Attempt, b: Attempt) -> float | None:
+    """Above 0 if `a` is the later. None if no platform says."""
+    if a.submitted and b.submitted and (gap := int((a.submitted - b.submitted).total_seconds())):
+        return gap
+    if a.receipt.upload and b.receipt.upload:
+        return a.receipt.upload - b.receipt.upload
+    return 0 if a.submitted and b.submitted else None
+
+
+def _is_after(a: Attempt, b: Attempt) -> bool:
+    order = _platform_order(a, b)
+    return order > 0 if order else a.clues.is_after(b.clues)
+
+
+def choose(attempts: list[Attempt]) -> Attempt:
+    """Of one download's files. Answers go before a later file that has none."""
+    usable = [each for each in attempts if each.contents.kind]
+    by_hand = [each for each in usable if each.receipt.platform == BY_HAND]
+    uploads = [each for each in attempts if each.receipt.platform != BY_HAND]
+    if by_hand and uploads:
+        return _standing_in(choose(by_hand), choose(uploads))
+    kind = max(each.contents.kind for each in attempts)
+    best = [each for each in attempts if each.contents.kind == kind]
+    chosen, rivals = contents.latest(best, _is_after)
+    if kind > Kind.STARTER and (others := [r for r in rivals if r.digest != chosen.digest]):
+        return chosen.having(
+            doubt=f"Nothing shows whether {chosen.name}, which was run, or {others[0].name} "
+            "is the later. To choose one, import it from a folder named by id."
+        )
+    # Sending the same file again does not make it late.
+    for twin in best:
+        if twin.digest == chosen.digest and (_platform_order(twin, chosen) or 0) < 0:
+            chosen = replace(chosen.having(late=twin.receipt.late), submitted=twin.submitted)
+    for other in attempts:
+        chosen = _preferred(chosen, other, _is_after(other, chosen), _is_after(chosen, other))
+    return chosen
+
+
+def _preferred(chosen: Attempt, other: Attempt, is_later: bool, is_earlier: bool) -> Attempt:
+    """`chosen`, with what a marker should know about the file that it was preferred to."""
+    mine, theirs = chosen.contents, other.contents
+    if lost := mine.kind == theirs.kind and sorted(theirs.answered - mine.answered):
+        return _remarking(chosen, f"An earlier file, {other.name}, also answers {', '.join(lost)}.")
+    if theirs.kind == mine.kind or is_earlier:
+        return chosen
+    remark = f"{other.name} was not graded: it {theirs.description}."
+    if theirs.kind >= Kind.DAMAGED or mine.kind == Kind.STARTER:  # the real work may be there
+        return chosen.having(doubt=chosen.receipt.doubt or remark)
+    return _remarking(chosen, f"The later file {remark}") if is_later else chosen
+
+
+def _remarking(attempt: Attempt, remark: str) -> Attempt:
+    note = attempt.receipt.note
+    return (
+        attempt
+        if remark in note or len(note) > 500
+        else attempt.having(note=f"{note} {remark}".strip())
+    )
+
+
+def _standing_in(fix: Attempt, upload: Attempt) -> Attempt:
+    """A file placed by hand keeps the time, the late mark and the name of the upload."""
+    known = {"digest": upload.receipt.digest or upload.digest, "doubt": fix.receipt.doubt}
+    receipt = upload.having(is_fixed=True, note=fix.receipt.note, **known).receipt
+    return replace(fix, receipt=receipt, submitted=fix.submitted or upload.submitted)
+
+
+def against_placed(new: Attempt, old: Attempt) -> tuple[Attempt, str]:
+    """What is to be there now and, if that is not `new`, why."""
+    if new.contents.kind and new.digest == old.digest:
+        return _refreshed(old, new), ""
+    order = _platform_order(new, old)
+    if why := _seen_before(new, old, order):
+        return _refreshed(old, new), why
+
+    had_platform = old.submitted or old.receipt.upload or old.receipt.platform not in ("", BY_HAND)
+    is_fix = new.receipt.platform == BY_HAND and not new.submitted and bool(had_platform)
+    is_fix |= order == 0 and new.receipt.origin == old.receipt.origin and bool(new.receipt.upload)
+    if order is None:
+        order = 1 if is_fix else _guessed_order(new.clues, old.clues)
+    mine, theirs = new.contents.kind, old.contents.kind
+    if mine < theirs and not (is_fix and mine == Kind.FUNCTIONS):
+        why = f"it {new.contents.description}, so the earlier work stays"
+        return _preferred(old, new, order >= 0, order < 0), why
+    if order < 0 and mine == theirs:
+        return old, "a later attempt is there already"
+    new = _standing_in(new, old) if is_fix else _preferred(new, old, order < 0, order >= 0)
+    return new.having(replaced=[*old.receipt.replaced, old.digest]), ""
+
+
+def _is_same_upload(new: Receipt, old: Receipt) -> bool:
+    return new.upload == old.upload if new.upload else new.origin == old.origin
+
+
+def _seen_before(new: Attempt, old: Attempt, order: float | None) -> str:
+    now, was = new.receipt, old.receipt
+    # The first release kept no digest.
+    is_known = now.digest == was.digest if was.digest else order == 0 and now.origin == was.origin
+    if is_known and not now.is_fixed and (was.is_fixed or not was.digest):
+        return "a file that was placed by hand stands in for it"
+    if now.platform == BY_HAND and new.digest in was.replaced and (order or 0) <= 0:
+        return "it was imported before, and has been replaced since"
+    return ""
+
+
+def _guessed_order(new: Clues, old: Clues) -> int:
+    """Where nothing shows the new file to be older, being imported later makes it the later."""
+    if new.dated and old.dated and new.dated != old.dated:
+        return 1 if new.dated > old.dated else -1
+    return -1 if (new.saved + 1, new.copy) < (old.saved, 0) or old.is_after(new) else 1
+
+
+def _refreshed(old: Attempt, new: Attempt) -> Attempt:
+    """The same work keeps its first time. The same upload can come with better facts."""
+    was, now = old.receipt, new.receipt
+    if not _is_same_upload(now, was):
+        is_chosen = now.platform == BY_HAND and new.digest == old.digest and bool(was.doubt)
+        return old.having(doubt=now.doubt, is_fixed=True) if is_chosen else old
+    remarks = {} if was.is_fixed else {"note": now.note, "doubt": now.doubt or was.doubt}
+    facts = {"late": now.late, "platform": now.platform, "account": now.account, **remarks}
+    return replace(old.having(**facts), submitted=new.submitted or old.submitted)
