@@ -206,6 +206,9 @@ def test_a_namesake_who_is_not_enrolled_takes_nobodys_place(room, bring):
     bring({one: OLD})
     bring({(other, 9999): NEW}, status=1)
     assert room.placed() == {"ann": OLD}
+    worksheet = "Identifier,Full name,Email address,Grade\nParticipant 2,Ann Lee,ann@example.org,"
+    bring({(other, -9999): NEW}, roster=worksheet)
+    assert room.placed() == {"ann": NEW}
 
 
 def test_every_file_that_is_not_placed_has_a_reason(room, bring, tmp_path):

@@ -25,6 +25,8 @@ class Attempt:
 
     @property
     def name(self) -> str:
+        if self.receipt.is_fixed:
+            return "the file placed by hand"
         return PurePosixPath(self.receipt.origin).name or "the earlier file"
 
     @property
@@ -127,9 +129,7 @@ def against_placed(new: Attempt, old: Attempt) -> tuple[Attempt, str]:
     if why := _seen_before(new, old, order):
         return _refreshed(old, new), why
 
-    had_platform = old.submitted or old.receipt.upload or old.receipt.platform not in ("", BY_HAND)
-    is_fix = new.receipt.platform == BY_HAND and not new.submitted and bool(had_platform)
-    is_fix |= order == 0 and new.receipt.origin == old.receipt.origin and bool(new.receipt.upload)
+    is_fix, is_unordered = _is_fix(new, old, order), order is None
     if order is None:
         order = 1 if is_fix else _guessed_order(new.clues, old.clues)
     mine, theirs = new.contents.kind, old.contents.kind
@@ -138,8 +138,23 @@ def against_placed(new: Attempt, old: Attempt) -> tuple[Attempt, str]:
         return _preferred(old, new, order >= 0, order < 0), why
     if order < 0 and mine == theirs:
         return old, "a later attempt is there already"
+    if is_unordered and new.digest in old.receipt.replaced and mine:
+        doubt = f"{new.name} came again after it was replaced, and nothing shows which counts."
+        return old.having(doubt=doubt), "it was imported before"
     new = _standing_in(new, old) if is_fix else _preferred(new, old, order < 0, order >= 0)
-    return new.having(replaced=[*old.receipt.replaced, old.digest]), ""
+    if is_fix and order == 0 and not new.receipt.upload:
+        new = _remarking(new, "This file differs from an earlier one with the same time.")
+    return new.having(replaced=sorted({*old.receipt.replaced, old.digest})), ""
+
+
+def _is_fix(new: Attempt, old: Attempt, order: float | None) -> bool:
+    """Whether a person put `new` there, in place of an upload or to settle a doubt."""
+    was = old.receipt
+    if not new.contents.kind or order is not None:
+        return bool(new.contents.kind) and order == 0
+    was_upload = old.submitted or was.upload or was.platform not in ("", BY_HAND)
+    settles = was.doubt and not new.receipt.doubt
+    return new.receipt.platform == BY_HAND and not new.submitted and bool(was_upload or settles)
 
 
 def _is_same_upload(new: Receipt, old: Receipt) -> bool:

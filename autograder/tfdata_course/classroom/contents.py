@@ -50,7 +50,7 @@ def of(template: NotebookNode, name: str, content: bytes) -> Contents:
     exercises = rebuild.function_names(template).keys()
     checked = {id_ for cell in work.cells for id_, _ in rebuild.CHECK_CALL.findall(cell.source)}
     is_ours = bool(exercises & (checked | {cell.label for cell in work.cells}))
-    is_another = exercises and not is_ours and (checked or work.chapter)
+    is_another = exercises and not is_ours and (checked or (work.chapter and not work.for_class))
     if is_another or not rebuild.resembles(template, work.cells):
         return Contents(Kind.NOTHING, "has none of this assignment's exercises")
     given = {grade_id(cell): cell.source.strip() for cell in template.cells}

@@ -17,6 +17,7 @@ from tfdata_course.marking.notebook_file import MAX_NOTEBOOK_BYTES, UnreadableNo
 MAX_DOWNLOAD_BYTES = 2 * 2**30
 MAX_FILES = 20_000
 MAX_NOTEBOOKS_IN_ZIP = 50
+_LONGEST_PATH = 1024
 _LITTER = {"__MACOSX", ".ipynb_checkpoints", ".DS_Store", "Thumbs.db", "desktop.ini"}
 _LIBRARIES = {"site-packages", "node_modules"}
 
@@ -103,7 +104,7 @@ def _in_zip(archive: zipfile.ZipFile, info: zipfile.ZipInfo, zone: tzinfo | None
         except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError) as error:
             raise UnreadableNotebook(f"it cannot be unpacked ({error})") from error
 
-    name = PurePosixPath(info.filename.replace("\\", "/"))
+    name = PurePosixPath(info.filename[:_LONGEST_PATH].replace("\\", "/"))
     refusal = _refusal(stat.S_ISLNK(info.external_attr >> 16), info.file_size)
     if ".." in name.parts or PureWindowsPath(info.filename).anchor:
         refusal = "its path leaves the archive"

@@ -100,7 +100,9 @@ class _Sorter:
         self.placements = Placements(self._layout.name, self._layout.times())
 
     def attempts(self) -> dict[str, list[Attempt]]:
-        files, found = self._download.files, defaultdict(list)
+        files = self._download.files
+        found: dict[str, list[Attempt]] = defaultdict(list)
+        receipts: dict[str, list[Attempt]] = defaultdict(list)
         stamps = {f.path.parent: f for f in files if f.path.name == TIMESTAMP_FILE}
         for file in files:
             if file.path.name in (TIMESTAMP_FILE, RECEIPT_FILE, "submission_secret.txt"):
@@ -117,7 +119,11 @@ class _Sorter:
             for each in downloads.unpacked(file, self._download.zone):
                 attempt = self._attempt(each, platform, owner, is_platforms)
                 for student in owner.ids:
-                    found[student].append(attempt)
+                    (receipts if is_platforms else found)[student].append(attempt)
+        # A platform's receipt stands only for an attempt that has no file.
+        for student, theirs in receipts.items():
+            times = {attempt.submitted for attempt in found[student]}
+            found[student] += [each for each in theirs if each.submitted not in times]
         return found
 
     def _owner(self, file: File) -> tuple[Platform, Owner]:
@@ -157,6 +163,7 @@ class _Sorter:
             note=owner.note,
             platform=platform.name.lower(),
             account=owner.account,
+            by_name=owner.by_name,
             digest=attempts.digest(content),
         )
         return Attempt(receipt, owner.submitted, found, digest, file.read)
@@ -178,7 +185,12 @@ def _take(
     placements: Placements,
 ) -> None:
     old = attempts.placed_in(path.parent, template)
-    accounts = {each.receipt.account for each in (*theirs, *filter(None, [old]))} - {""}
+    accounts = {each.receipt.account for each in theirs} - {""}
+    if old and old.receipt.account and accounts - {old.receipt.account}:
+        if any(each.receipt.by_name for each in theirs):
+            accounts.add(old.receipt.account)
+        elif old.receipt.by_name:
+            old = None  # it was a namesake's
     if len(accounts) > 1:
         why = f"two people of this name sent work, and either could be {student}"
         cure = "enrol both, or put it in a folder named by id"

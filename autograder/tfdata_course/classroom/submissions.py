@@ -31,7 +31,8 @@ class Receipt:
     note: str = ""
     doubt: str = ""  # why its grade must wait for a person
     platform: str = ""
-    account: str = ""
+    account: str = ""  # the platform's number for the sender
+    by_name: bool = False  # only a name ties that account to the student
     digest: str = ""  # of the upload
     is_fixed: bool = False  # a file that was placed by hand stands in for the upload
     replaced: list[str] = field(default_factory=list)  # digests of all that was here before

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import io
 import itertools
 import re
@@ -57,8 +58,11 @@ class Table:
         return [r for r in below if r.cells != self.head.cells and "".join(r.cells).strip()]
 
     def column(self, *headings: str) -> int | None:
-        keys = [key(heading) for heading in self.head.cells]
-        return next((keys.index(key(each)) for each in headings if key(each) in keys), None)
+        return next((self._positions[k] for k in map(key, headings) if k in self._positions), None)
+
+    @functools.cached_property
+    def _positions(self) -> dict[str, int]:
+        return {key(text): n for n, text in reversed(list(enumerate(self.head.cells)))}
 
     def error(self, row: Row, message: str) -> UserError:
         return UserError(f"{self.name}, line {row.line}: {message}")

@@ -39,7 +39,8 @@ class Owner:
     problem: str = ""
     depth: int = 0  # which part of the path the platform wrote
     is_likely: bool = True  # False if a student could have typed this name by chance
-    account: str = ""  # the platform's number for someone whom we know only by name
+    account: str = ""  # the platform's number for the sender
+    by_name: bool = False  # only a name ties that account to the student
     upload: int = 0
     submitted: datetime | None = None  # in UTC
     late: bool = False

@@ -46,9 +46,10 @@ class Brightspace(base.Platform):
         if group := directory.by_group(name) or directory.by_group(name.partition(" - ")[0]):
             return Owner(group, **facts)
         named = directory.by_name(name)
-        ids = (named & directory.by_number(match["user"])) or named
+        numbered = named & directory.by_number(match["user"])
+        ids = numbered or named
         cure = f"give the right one the lms_user_id {match['user']}" * (len(ids) > 1)
-        return base.one_of(ids, name, cure, account=match["user"], **facts)
+        return base.one_of(ids, name, cure, account=match["user"], by_name=not numbered, **facts)
 
     @staticmethod
     def feedback_name(receipt: Receipt, assignment: str) -> str | None:

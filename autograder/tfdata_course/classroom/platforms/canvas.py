@@ -56,13 +56,10 @@ class Canvas(base.Platform):
             return 3, Owner(group, **facts)
 
         named = directory.by_name(name)
-        if not numbered:
-            # A name will do only for someone whose number is not known to be another.
-            by_id = directory.by_id(user)
-            fits = Ids(s for s in by_id or named if not directory.members[s].lms_user_id)
-            facts["account"] = "" if by_id else user
-        else:
-            fits = numbered
+        known = numbered or directory.by_id(user)
+        # A name will do only for someone whose number is not known to be another.
+        fits = numbered or Ids(s for s in known or named if not directory.members[s].lms_user_id)
+        facts.update(account=user, by_name=not known)
         owner = base.one_of(fits, f"{name} (Canvas user {user})", **facts)
         if any(self._is_sortable_name(name, student) for student in fits) or (
             numbered and numbered <= named | directory.by_id(name)
@@ -72,7 +69,8 @@ class Canvas(base.Platform):
             return 2, owner  # a namesake who is not enrolled
 
         plainly = Folders(self.download).file_owner(part).ids
-        owner = replace(owner, is_likely=not plainly - fits and bool(numbered or not plainly))
+        is_likely = not plainly - fits and bool(known or owner.late or not plainly)
+        owner = replace(owner, is_likely=is_likely)
         if others := (named | group | directory.by_id(name)) - fits if fits else Ids():
             why = f"its number is {min(fits)}'s and its name is {min(others)}'s"
             return 1, replace(owner, ids=fits | others, problem=why)

@@ -97,7 +97,7 @@ class Moodle(base.Platform):
                 ids = directory.by_id(roster.participant_id(number))
                 return base.one_of(ids, f"Participant {number}", _ASK), None
             ids = directory.by_name(name)
-            return base.one_of(ids, name, _ASK * (len(ids) > 1), account=number), None
+            return base.one_of(ids, name, _ASK * (len(ids) > 1), account=number, by_name=True), None
 
         row = self._rows.get(number)
         listed_as = row[table.column("Full name")] if row else ""
