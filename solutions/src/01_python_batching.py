@@ -48,8 +48,9 @@ def batches(images, labels, batch_size):
 # nothing at all.
 #
 # Mend it so that every image comes with its own label. The input is sorted by class, so keep it
-# fully shuffled, into different batches in each epoch. As before, every example comes once, in
-# batches of `batch_size` and at most one shorter. Leave the caller's two arrays as you found them.
+# **fully shuffled**: each epoch draws a new order of all the examples, with every order equally
+# likely, and delivers them in that order. As before, every example comes once, in batches of
+# `batch_size` and at most one shorter. Leave the caller's two arrays as you found them.
 
 
 # %% exercise="shuffled_apart"
@@ -93,7 +94,7 @@ def evaluate(mean_loss, images, labels, batch_size):
 # ```
 #
 # The first epoch goes well, and the rest are suspiciously quick. Return a loader for which
-# **every** `for` loop is a whole epoch, fully shuffled into a new order: every example once, with
+# **every** `for` loop is a whole epoch, fully shuffled as in exercise 2: every example once, with
 # its label, in batches of `batch_size` and at most one shorter. That must hold even if the loop
 # before it stopped early, as when someone peeks at the first batch. Only one loop runs at a time.
 

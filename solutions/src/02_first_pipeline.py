@@ -41,8 +41,9 @@ def preprocessed(examples, steps, batch_size):
 # %% [markdown]
 # ## 2. One axis too many
 #
-# `old_photos` and `new_photos` are datasets of images and labels, made by a library's loading
-# function. You join them and batch them, and the model complains about the shape of its input.
+# `old_photos` and `new_photos` are datasets of images and labels. A library's loading function made
+# them, and chose for each how many photos to put in one element. You join them and batch them, and
+# the model complains about the shape of its input.
 #
 # Return `(images, labels)` batches whose images have the shape `(batch_size, 28, 28)`: all the old
 # photos, then all the new, in order. Only the very last batch may be shorter.

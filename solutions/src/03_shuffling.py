@@ -26,9 +26,9 @@ import tensorflow as tf
 # `examples` holds `num_examples` pairs of `(image, label)`, **sorted by class**. There is a
 # `shuffle` here, with a generous buffer, and still the loss swings wildly from step to step.
 #
-# Return batches of `batch_size` pairs from a **full shuffle**, in which any example can land
-# anywhere, dealt afresh in each epoch. Every example must come once an epoch, so keep the short
-# last batch.
+# Return batches of `batch_size` pairs from a **full shuffle**, in which every order of the examples
+# is equally likely, dealt afresh in each epoch. Every example must come once an epoch, so keep the
+# short last batch.
 
 
 # %% exercise="shuffle_after_batch"
@@ -99,8 +99,10 @@ def endless_batches(examples, num_examples, batch_size):
 # Return `training, validation`, both in batches of `batch_size` with the short last one kept. The
 # input is sorted by class.
 #
-# - Validation holds `num_validation` examples, a fair sample of the classes, and training holds
-#   all the rest. No example is ever in both, in any epoch.
+# - Validation holds `num_validation` examples, and training holds all the rest. No example is ever
+#   in both, in any epoch.
+# - Validation is a fair sample: drawn from the whole input, at random or evenly, so that each class
+#   has the share that it has there, give or take chance. Its order is up to you.
 # - Training is fully shuffled afresh in each epoch.
 
 

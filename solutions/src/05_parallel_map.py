@@ -42,7 +42,8 @@ def loaded_batches(examples, load, batch_size):
 # on them, and takes either one example or a whole batch. Nothing here waits, and yet the pipeline
 # is slow.
 #
-# Apply `scale` once to every example, in far fewer calls than there are examples. **Keep the
+# Apply `scale` once to every example, with at most one call for every four examples. (The check
+# counts them on a hundred examples or more, with a `batch_size` of at least nine.) **Keep the
 # order**, and be at least **2×** as fast as the starter.
 
 

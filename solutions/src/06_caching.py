@@ -98,11 +98,13 @@ def flipped(examples):
 # ## 5. A cache that has to fit
 #
 # `steps` is a list of functions from `(image, label)` to `(image, label)`. None is random, and each
-# changes the image's shape or type: some make it larger and some smaller.
+# changes the image's shape or type: some make it larger and some smaller. After any step, all the
+# images have one shape, and TensorFlow knows it.
 #
-# Map them all in order, with **one** memory cache, placed to save as many steps as possible while
-# the `num_examples` images in it take no more than `budget_bytes`. Ignore the labels' size. The
-# budget differs from call to call, and some step's output always fits. Do not batch.
+# Map them all in order, with **one** memory cache, placed so that later epochs run as few steps as
+# possible while the `num_examples` images in it take no more than `budget_bytes`. Count only the
+# bytes of their pixels, with nothing for labels or overheads; an exact fit is allowed. The budget
+# differs from call to call, and some step's output always fits. Do not batch.
 
 
 # %% exercise="cache_budget"

@@ -126,8 +126,9 @@ def round_trip(photos, path):
 # may be short.
 #
 # **Target:** a first epoch at least **3× as fast as the starter's**, timed from the first request to
-# the last batch, with at least three shards being read at once. It can be met on a single core, so do
-# not leave anything to a default that depends on how many you have.
+# the last batch, with at least three shards being read at once. It can be met on a single core, and
+# must be met on any machine: do not leave the number of open shards to a default that depends on how
+# many cores you have.
 
 
 # %% exercise="parallel_interleave"

@@ -47,7 +47,8 @@ def padded_batches(examples, max_length, pad_id, batch_size):
 # - every question comes once an epoch, **uncut**;
 # - no batch holds more than `batch_size` questions, and an epoch has at most 20 more batches than the
 #   starter's;
-# - batches are dealt afresh, so that at least half of them are different in the next epoch.
+# - batches are dealt afresh: at most half of them come back in the next epoch with exactly the same
+#   questions, in whatever order or place.
 #
 # Two more points are for an epoch in which **at most 25% of all positions are padding**. The check tries
 # questions split into words, and questions split into characters, which are about five times as long.

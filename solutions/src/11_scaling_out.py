@@ -75,17 +75,17 @@ def with_shard_policy(dataset, num_files, num_workers, already_sharded):
 # ## 3. Distribute without duplicates
 #
 # Write the function behind `strategy.distribute_datasets_from_function`. Every worker calls it with
-# the same `examples`, which holds `num_examples` pairs, and its own `context`, a
+# the same `examples`, which holds `num_examples` pairs in a fixed order, and its own `context`, a
 # `tf.distribute.InputContext`. Nothing is sharded or rebatched for you: a worker deals the batches
 # that you return to its replicas, in turn. Workers all have the same number of replicas, which may
-# be more than one.
+# be more than one, and `global_batch_size` divides evenly among all the replicas.
 #
-# Return this worker's batches for one epoch, in any order.
+# Return this worker's batches, in any order. Each pass over them is one epoch, in which:
 #
-# - Every batch is full, and one batch from every replica adds up to `global_batch_size`.
+# - All batches have one size, and one batch from every replica adds up to `global_batch_size`.
 # - No example is used twice, on this worker or another.
 # - **All replicas run out at the same step**, and the epoch has as many steps as the data allows.
-#   Drop the examples that are left over.
+#   Drop the examples that are left over; which ones is up to you.
 
 
 # %% exercise="distribute_once"
@@ -104,7 +104,8 @@ def dataset_for_worker(examples, num_examples, global_batch_size, context):
 # return. An epoch is taking a very long time.
 #
 # Return a dataset, read through the service, such that **between them the trainers get every
-# example exactly once**. Who gets which, in what order and in batches of what size, is free.
+# example exactly once**. Who gets which, in what order and in batches of what size, is free. Each
+# trainer makes one pass, at the same time as the others; a second pass is not checked.
 #
 # The check starts a real dispatcher and workers in this kernel, and stops them a second or two
 # later. While they run they listen on every network interface, with no authentication, so run this

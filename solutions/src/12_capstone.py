@@ -31,7 +31,8 @@ import tensorflow as tf
 #   in every epoch, whichever part is read first.
 # - Every example comes once an epoch, so each part may have one short batch.
 # - Training images are augmented once, afresh in each epoch, and dealt into new batches: few of the
-#   pairs that shared a batch may share one again. That needs a good shuffle, but not a full one.
+#   pairs that shared a batch may share one again. One pair in seven is fine, and one in four is too
+#   many. That needs a good shuffle, but not a full one.
 # - Validation images are decoded and nothing more.
 #
 # The last point is for keeping what the author got right: no call of `decode` after the first epoch.
@@ -75,7 +76,7 @@ def training_and_validation(pattern, held_out, decode, augment, batch_size):
 #
 # | Tier | Bronze | Silver | Gold |
 # |---|---|---|---|
-# | Times as fast as the starter | 1.2 | 1.7 | 3 |
+# | Times as fast as the starter | 1.3 | 1.7 | 3 |
 # | Calls of `read` | Some overlap, or as for silver | Epoch 2 does not read every photo again | As for silver, and some overlap |
 
 
@@ -113,7 +114,8 @@ def photo_batches(paths, labels, read, batch_size):
 #
 # The same photos, storage and rules for the data, on a smaller machine. In place of one full shuffle,
 # it is enough that the photos you keep are fully shuffled afresh, that the others are too, and that
-# the two are merged so that every subject is spread evenly through the epoch.
+# the two are merged so that every subject is spread evenly through the epoch: the batches must mix
+# the subjects about as well as a full shuffle does. A few lopsided ones at the end are allowed.
 #
 # - You may keep at most `max_kept` photos from one epoch to the next, in any form, in memory or on
 #   disk. That is three quarters of them.
@@ -167,7 +169,10 @@ def frugal_batches(paths, labels, read, batch_size, max_kept):
 # - Keep a question's first `max_length` ids, and pad on the right with 0. Drop questions that have
 #   no words. Each of the rest comes once an epoch, so one that is in a file twice comes twice.
 # - No batch has more than `batch_size` rows, and the average batch has at least half that many.
-# - Batches mix the intents well, and are dealt afresh in each epoch.
+# - Batches mix the intents about as well as a shuffle of all the questions does. Grouping them by
+#   length after that is fine.
+# - They are dealt afresh in each epoch: given thousands of questions, fewer than half of the pairs
+#   that shared a batch share one again.
 #
 # The last two points are for keeping padding to 30% of the ids, or less.
 

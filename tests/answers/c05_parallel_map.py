@@ -158,6 +158,11 @@ def cached(examples, scale, batch_size):
     return examples.map(scale).cache().batch(batch_size)
 
 
+@wasteful("vectorize_map", "unvectorized-map")
+def three_at_a_time(examples, scale, batch_size):
+    return examples.batch(3).map(scale).rebatch(batch_size)
+
+
 @wrong("vectorize_map", "wrong-steps")
 def scales_twice(examples, scale, batch_size):
     return examples.map(scale).batch(batch_size).map(scale)

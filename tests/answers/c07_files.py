@@ -377,6 +377,13 @@ def two_readers(paths, read_shard, batch_size):
     return ds.interleave(read_shard, cycle_length=2, num_parallel_calls=2).batch(batch_size)
 
 
+@wasteful("parallel_interleave", "follows-the-cores")
+def as_many_shards_as_cores(paths, read_shard, batch_size):
+    ds = Dataset.from_tensor_slices(paths)
+    ds = ds.interleave(lambda path: read_shard(path).prefetch(64), num_parallel_calls=AUTOTUNE)
+    return ds.batch(batch_size)
+
+
 @wasteful("parallel_interleave", "few-readers")
 def counted_before_reading(paths, read_shard, batch_size):
     ds = Dataset.from_tensor_slices(paths)

@@ -83,6 +83,13 @@ def batches_still_shuffled(pattern, held_out, decode, augment, batch_size):
     return training.map(augment).batch(batch_size).shuffle(10_000), validation.batch(batch_size)
 
 
+@wrong("five_faults", "weak-reshuffle")
+def buffer_of_half_a_batch(pattern, held_out, decode, augment, batch_size):
+    training, validation = (part.map(decode).cache() for part in _split_files(pattern, held_out))
+    training = training.shuffle(batch_size // 2).map(augment)
+    return training.batch(batch_size), validation.batch(batch_size)
+
+
 @wrong("five_faults", "eval-drops-rows")
 def remainder_still_dropped(pattern, held_out, decode, augment, batch_size):
     training, validation = (part.map(decode).cache() for part in _split_files(pattern, held_out))

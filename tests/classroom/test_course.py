@@ -102,7 +102,7 @@ def test_init_imports_no_tensorflow(tmp_path):
         "sys.exit('tensorflow' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
-    assert len(Course(tmp_path / "ml").students_in("submitted", CHAPTER)) == 6
+    assert len(Course(tmp_path / "ml").students_in("submitted", CHAPTER)) == 7
 
 
 @pytest.mark.slow

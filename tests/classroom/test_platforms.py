@@ -159,7 +159,7 @@ def test_blackboard(room, bring, saved):
     files = {
         "HW_1_ann_lee_attempt_2027-02-01-09-00-00_toy.ipynb": FOUR,
         "HW_1_ann_lee_attempt_2027-01-31-23-00-00_toy (1).ipynb": TWO,
-        "HW_1_ann_lee_attempt_2027-02-01-09-00-00.txt": b"Name: Ann Lee (ann_lee)\nAssignment: HW 1",
+        "HW_1_ann_lee_attempt_2027-02-01-09-00-00.txt": b"Name: Ann Lee (ann_lee)\nAssignment: HW",
         "HW_1_lee_attempt_2027-02-01-10-00-00_toy.ipynb": OPEN,
     }
     assert "Layout: Blackboard" in bring(files, "--timezone", "America/New_York", roster=sheet)

@@ -29,10 +29,10 @@ def moved(value):
     return tuple(map(moved, value)) if isinstance(value, tuple) else value
 
 wrong = []
-for entry in catalog.entries().values():
+for entry in list(catalog.entries().values())[:: int(sys.argv[2])]:
     starter = exercises_of(entry.chapter)[entry.id].starter
     returned = str(starter.__annotations__["return"])
-    if "Dataset" in returned and "Callable[[" not in returned and entry.id not in sys.argv[2:]:
+    if "Dataset" in returned and "Callable[[" not in returned and entry.id not in sys.argv[3:]:
         answer = reference_answer(entry.id)
         result = course.check(entry.id, lambda *inputs: moved(answer(*inputs)))
         wrong += [entry.id] * (result.status not in ("passed", "inconclusive"))
@@ -48,10 +48,11 @@ OTHERWISE = ["absorb_bursts", "choose_shard_policy"]
     "device", ["/CPU:1", pytest.param("/GPU:0", marks=[pytest.mark.gpu, needs_gpu])]
 )
 def test_a_reference_answer_may_end_in_prefetch_to_device(device, pytestconfig):
-    command = [sys.executable, "-c", SCRIPT, device, *OTHERWISE]
+    every = 1 if os.getenv("ALL_ANSWERS") or "GPU" in device else 3
+    command = [sys.executable, "-c", SCRIPT, device, str(every), *OTHERWISE]
     done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("Checked on") > 40
+    assert done.stdout.count("Checked on") > 40 / every - 1
 
 
 def test_a_checks_threads_reach_the_stages_before_the_copy():

@@ -75,7 +75,7 @@ VECTORIZE_MAP = Exercise(
     correctness=(*criteria.DELIVERS_IN_ORDER, criteria.applies("scale")),
     peek=True,
     efficiency=[
-        Criterion("There are far fewer calls than examples", _called_per_example, points=0),
+        Criterion("There is at most one call for every four examples", _called_per_example, 0),
         SpeedTarget(
             "The first epoch is fast",
             _time_small_rows,

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfdata_course.data.slow_storage import SlowStorage
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, workloads
+from tfdata_course.grading import criteria, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Timeline
 from tfdata_course.grading.scratch import decode_records, scratch_folder, write_shards
@@ -27,6 +27,13 @@ _FEW_READERS = Fault(
     "Too few shards are read at once.",
     why="The storage could answer many requests in the time that it takes to answer one.",
     look="How many shards does your pipeline hold open, and how many threads read from them?",
+    severity="warning",
+)
+_FOLLOWS_THE_CORES = Fault(
+    "follows-the-cores",
+    "The number of open shards depends on the machine.",
+    why="With one or two cores, too few requests would be waiting at once.",
+    look="Which argument says how many shards are open, and what is it when you leave it out?",
     severity="warning",
 )
 _STORAGE_BYPASSED = Fault(
@@ -91,6 +98,18 @@ def _never_enough_readers(seen: Run) -> Finding | None:
     )
 
 
+def _follows_the_cores(seen: Run) -> Finding | None:
+    """Counting requests would pass this on a large machine and refuse it on a small one."""
+    for stage in seen.pipeline.find("interleave"):
+        opens_shards = "TFRecordDataset" in stage.ops or "TFRecordDatasetV2" in stage.ops
+        nested = any("Interleave" in op for op in stage.ops)
+        if opens_shards and not nested and stage.arguments["cycle_length"] == tf.data.AUTOTUNE:
+            return _FOLLOWS_THE_CORES.found(
+                "Your `interleave` leaves `cycle_length` to TensorFlow, which goes by the cores."
+            )
+    return None
+
+
 def _few_readers(seen: Run) -> Finding | None:
     spans = [span for spans in seen.facts.requests.values() for span in spans]
     in_flight = calls_in_flight(spans)
@@ -122,6 +141,7 @@ PARALLEL_INTERLEAVE = Exercise(
     ],
     efficiency=[
         Criterion(f"At least {_SPEEDUP} shards are read at once", _never_enough_readers, points=0),
+        Criterion("That holds on any number of cores", _follows_the_cores, 0, views.nothing),
         SpeedTarget(
             f"The first epoch is {_SPEEDUP}× as fast as the starter's",
             _shards.trial(_TIMED_SHARDS, _LATENCY, 32, clock=_from_first_request),

@@ -153,7 +153,7 @@ SPEED_LADDER = Exercise(
     correctness=[*photo_rules.SAME_DATA, criteria.FULLY_SHUFFLED.on(photo_rules.if_large)],
     efficiency=[
         Criterion("Reads overlap, or some are avoided", _neither, 0).on(_if_slow),
-        _target("Bronze", 1.2, _LADDER_TRIAL),
+        _target("Bronze", 1.3, _LADDER_TRIAL),
         _SOME_KEPT,
         _target("Silver", 1.7, _LADDER_TRIAL),
         _OVERLAP,
