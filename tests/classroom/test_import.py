@@ -179,6 +179,15 @@ def test_the_order_of_imports_does_not_change_what_counts(room, bring):
             assert room.placed() == {"ann": due}
 
 
+def test_going_back_to_an_earlier_file_counts_from_when_it_first_came(room, bring):
+    names = [f"HW 1_ann_attempt_2027-02-0{day}-10-00-00_toy.ipynb" for day in (1, 2, 3)]
+    for count in (2, 3, 2, 3):
+        bring(dict(zip(names[:count], (OLD, NEW, OLD), strict=False)))
+    assert room.placed() == {"ann": OLD}
+    stamp = room.root / "submitted" / "ann" / NAME / "timestamp.txt"
+    assert stamp.read_text().startswith("2027-02-01")
+
+
 @pytest.mark.parametrize(
     "name",
     [

@@ -33,6 +33,11 @@ class Attempt:
     def clues(self) -> Clues:
         return Clues.of(PurePosixPath(self.receipt.origin), self.receipt.saved)
 
+    @property
+    def last_sent(self) -> float:
+        first = self.submitted.replace(tzinfo=UTC).timestamp() if self.submitted else 0
+        return max(first, self.receipt.resent)
+
     def having(self, **changes: object) -> "Attempt":
         return replace(self, receipt=replace(self.receipt, **changes))  # type: ignore[arg-type]
 
@@ -56,7 +61,7 @@ def placed_in(folder: Path, template: NotebookNode) -> Attempt | None:
 
 def _platform_order(a: Attempt, b: Attempt) -> float | None:
     """Above 0 if `a` is the later. None if no platform says."""
-    if a.submitted and b.submitted and (gap := int((a.submitted - b.submitted).total_seconds())):
+    if a.submitted and b.submitted and (gap := int(a.last_sent - b.last_sent)):
         return gap
     if a.receipt.upload and b.receipt.upload:
         return a.receipt.upload - b.receipt.upload
@@ -83,13 +88,28 @@ def choose(attempts: list[Attempt]) -> Attempt:
             doubt=f"Nothing shows whether {chosen.name}, which was run, or {others[0].name} "
             "is the later. To choose one, import it from a folder named by id."
         )
-    # Sending the same file again does not make it late.
-    for twin in best:
-        if twin.digest == chosen.digest and (_platform_order(twin, chosen) or 0) < 0:
-            chosen = replace(chosen.having(late=twin.receipt.late), submitted=twin.submitted)
     for other in attempts:
         chosen = _preferred(chosen, other, _is_after(other, chosen), _is_after(chosen, other))
+    for twin in best:
+        if twin.digest == chosen.digest:
+            chosen = _sent_twice(chosen, twin)
     return chosen
+
+
+def _sent_twice(one: Attempt, twin: Attempt) -> Attempt:
+    """Sending a file again does not make it late, but puts it after what came between."""
+    times = [each.submitted for each in (one, twin) if each.submitted]
+    was_resent = len(set(times)) > 1
+    return replace(
+        one.having(
+            late=one.receipt.late and twin.receipt.late,
+            upload=max(one.receipt.upload, twin.receipt.upload),
+            resent=max(one.last_sent, twin.last_sent)
+            if len(set(times)) > 1
+            else one.receipt.resent,
+        ),
+        submitted=min(times) if one.submitted else None,
+    )
 
 
 def _preferred(chosen: Attempt, other: Attempt, is_later: bool, is_earlier: bool) -> Attempt:
@@ -183,8 +203,16 @@ def _refreshed(old: Attempt, new: Attempt) -> Attempt:
     """The same work keeps its first time. The same upload can come with better facts."""
     was, now = old.receipt, new.receipt
     if not _is_same_upload(now, was):
-        is_chosen = now.platform == BY_HAND and new.digest == old.digest and bool(was.doubt)
-        return old.having(doubt=now.doubt, is_fixed=True) if is_chosen else old
+        if new.digest != old.digest:
+            return old
+        if now.platform == BY_HAND and was.doubt:
+            return old.having(doubt=now.doubt, is_fixed=True)
+        if not _platform_order(new, old):
+            return old
+        is_later = _is_after(new, old) and now.platform == was.platform
+        return _sent_twice(old.having(origin=now.origin) if is_later else old, new)
     remarks = {} if was.is_fixed else {"note": now.note, "doubt": now.doubt or was.doubt}
-    facts = {"late": now.late, "platform": now.platform, "account": now.account, **remarks}
-    return replace(old.having(**facts), submitted=new.submitted or old.submitted)
+    known = old.having(platform=now.platform, account=now.account, **remarks)
+    if was.resent:  # what is known of this upload says nothing of the first
+        return known
+    return replace(known.having(late=now.late), submitted=new.submitted or old.submitted)

@@ -24,7 +24,7 @@ class Receipt:
     """What `class import` knew about an attempt."""
 
     origin: str = ""
-    upload: int = 0  # Canvas and Gradescope number uploads in order
+    upload: int = 0  # Canvas and Gradescope number uploads in order; this work's highest
     saved: float = 0.0
     copy: int = 0
     late: bool = False
@@ -35,6 +35,7 @@ class Receipt:
     by_name: bool = False  # only a name ties that account to the student
     digest: str = ""  # of the upload
     is_fixed: bool = False  # a file that was placed by hand stands in for the upload
+    resent: float = 0.0  # when the same work was last sent; its first time decides lateness
     replaced: list[str] = field(default_factory=list)  # digests of all that was here before
     version: int = RECEIPT_VERSION
 

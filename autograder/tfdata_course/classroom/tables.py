@@ -80,7 +80,7 @@ class Table:
                 continue
             all_quoted = row.text.count('"') >= 2 * len(row.cells)
             line = io.StringIO(newline="")
-            quoting = csv.QUOTE_ALL if all_quoted else csv.QUOTE_MINIMAL
+            quoting: Any = csv.QUOTE_ALL if all_quoted else csv.QUOTE_MINIMAL
             csv.writer(line, delimiter=self.delimiter, quoting=quoting).writerow(cells)
             ending = row.text[len(row.text.rstrip("\r\n")) :] if row.text else "\r\n"
             text.write(line.getvalue().removesuffix("\r\n") + ending)

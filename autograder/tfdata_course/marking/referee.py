@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import os
+import re
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -52,7 +53,9 @@ class Referee:
 
         course = ModuleType("course")
         vars(course).update(check=check, __getattr__=lambda name: getattr(self._course, name))
-        given = {**self._names, **self._modules, "course": course}
+        # A name that is not followed by a dot is the learner's: an answer may share its module's.
+        modules = {n: m for n, m in self._modules.items() if re.search(rf"\b{n}\.", source)}
+        given = {**self._names, **modules, "course": course}
         names, error = dict(given), None
         os.environ.update(self._variables)
         try:
