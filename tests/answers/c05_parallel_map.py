@@ -159,7 +159,7 @@ def cached(examples, scale, batch_size):
 
 
 @wasteful("vectorize_map", "unvectorized-map")
-def three_at_a_time(examples, scale, batch_size):
+def in_threes(examples, scale, batch_size):
     return examples.batch(3).map(scale).rebatch(batch_size)
 
 

@@ -104,9 +104,7 @@ def _sent_twice(one: Attempt, twin: Attempt) -> Attempt:
         one.having(
             late=one.receipt.late and twin.receipt.late,
             upload=max(one.receipt.upload, twin.receipt.upload),
-            resent=max(one.last_sent, twin.last_sent)
-            if len(set(times)) > 1
-            else one.receipt.resent,
+            resent=max(one.last_sent, twin.last_sent) if was_resent else one.receipt.resent,
         ),
         submitted=min(times) if one.submitted else None,
     )
