@@ -455,3 +455,39 @@ def one_order_rotated(images, labels, batch_size, rng):
 def each_batch_sorted(images, labels, batch_size, rng):
     for rows in map(np.sort, cut(rng.permutation(len(labels)), batch_size)):
         yield images[rows], labels[rows]
+
+
+def _swapped(count, partner):
+    order = np.arange(count)
+    for row in range(count - 1, -1, -1):
+        other = partner(row)
+        order[row], order[other] = order[other], order[row]
+    return order
+
+
+def _in_this_order(images, labels, order, batch_size):
+    for start in range(0, len(order), batch_size):
+        rows = order[start : start + batch_size]
+        yield images[rows], labels[rows]
+
+
+@wrong("shuffled_apart", "biased-shuffle")
+def no_row_stays_put(images, labels, batch_size, rng):
+    order = _swapped(len(labels), lambda row: rng.integers(max(row, 1)))
+    return _in_this_order(images, labels, order, batch_size)
+
+
+@wrong("shuffled_apart", "biased-shuffle")
+def swaps_with_any_row(images, labels, batch_size, rng):
+    order = _swapped(len(labels), lambda row: rng.integers(len(labels)))
+    return _in_this_order(images, labels, order, batch_size)
+
+
+@wrong("spent_generator", "biased-shuffle")
+def every_row_moves(images, labels, batch_size, rng):
+    class Loader:
+        def __iter__(self):
+            order = _swapped(len(labels), lambda row: rng.integers(max(row, 1)))
+            return _in_this_order(images, labels, order, batch_size)
+
+    return Loader()

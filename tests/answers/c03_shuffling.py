@@ -359,3 +359,8 @@ def stretches_take_turns(examples, num_examples, batch_size):
         lambda n: examples.skip(n * size).take(size).shuffle(size), batch_size
     )
     return ds.batch(batch_size)
+
+
+@wrong("shuffle_after_batch", "partial-shuffle")
+def neighbours_stay_close(examples, num_examples, batch_size):
+    return examples.batch(2).shuffle(num_examples).unbatch().shuffle(batch_size).batch(batch_size)

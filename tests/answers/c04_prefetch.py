@@ -400,3 +400,9 @@ def forgets_the_loads(load_times, step_times, depth):
 @wrong("predict_steps", "wrong-type")
 def only_the_total(load_times, step_times, depth):
     return sum(load_times) + sum(step_times)
+
+
+@wrong("overlap_training", "order-changed")
+def loads_may_overtake(paths, load, train_step, batch_size):
+    for images, labels in paths.map(load, 8, deterministic=False).batch(batch_size).prefetch(2):
+        train_step(images, labels)

@@ -394,3 +394,8 @@ def no_requests(examples, load, batch_size):
 @wasteful("beat_autotune", "too-few-in-flight")
 def three_at_a_time(examples, load, batch_size):
     return examples.map(load, 16).batch(batch_size).with_options(_threads(3))
+
+
+@wrong("vectorize_map", "wrong-steps")
+def one_call_for_each_half(examples, scale, batch_size):
+    return examples.batch(batch_size).map(lambda x, y: (scale(x, y)[0], scale(x, y)[1]))

@@ -69,3 +69,11 @@ def test_only_a_quota_is_too_even(seed):
     assert chance.groups_alike(
         rng.permuted(np.arange(396).reshape(12, 33), axis=1).T.ravel(), sizes
     )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_only_unequal_odds_are_accused(seed):
+    rng, odds = np.random.default_rng(seed), np.tile([4, 6], 12) / 120
+    assert not chance.unequal(rng.multinomial(6000, np.full(24, 1 / 24)).tolist())
+    assert chance.unequal(rng.multinomial(6000, odds).tolist())
+    assert not chance.unequal([40, 0])

@@ -41,6 +41,15 @@ def not_uniform(values: ArrayLike, low: float, high: float) -> bool:
     return bool(not gap <= math.sqrt(math.log(2 / _ALARM) / (2 * count)))
 
 
+def unequal(counts: Sequence[int]) -> bool:
+    """Outcomes that should be equally likely are not, by chi-square. Each needs 50 chances."""
+    expected = sum(counts) / len(counts)
+    if expected < 50:
+        return False
+    spread = sum((count - expected) ** 2 for count in counts) / expected
+    return bool(chdtrc(len(counts) - 1, spread) < _ALARM / 20)
+
+
 def correlation(first: ArrayLike, second: ArrayLike) -> float:
     """Of two bounded series, such as ranks or draws: 0 unless chance cannot explain it."""
     pair = np.array([np.ravel(first), np.ravel(second)], float)

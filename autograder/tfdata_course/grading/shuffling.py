@@ -78,6 +78,10 @@ def too_orderly(run: Run) -> Finding | None:
             return PARTIAL_SHUFFLE.found(
                 "An example's place within its batch follows its place in the input."
             )
+        if any(chance.correlation(each[:-1], each[1:]) for each in (order, np.argsort(order))):
+            return PARTIAL_SHUFFLE.found(
+                "Examples that are neighbours in the input come close together in the epoch."
+            )
     return None
 
 

@@ -91,7 +91,10 @@ def _called_each_epoch(answer: Answer, rng: Rng, count: int, batch_size: int) ->
     unfinished = loaders.pairs(answer(images, labels, batch_size, own_rng), count)
     next(unfinished, None)
     disturbed |= (images != examples.features).any((1, 2)) | (labels != examples.labels)
-    return examples.run(epochs, batch_size, rows_disturbed=int(disturbed.sum()))
+    orders = []
+    if count < batch_size:
+        orders = loaders.count_orders(lambda: answer(*loaders.four_rows(examples), 3, own_rng))
+    return examples.run(epochs, batch_size, rows_disturbed=int(disturbed.sum()), orders=orders)
 
 
 def _input_changed(run: Run) -> Finding | None:
@@ -111,6 +114,7 @@ SHUFFLED_APART = Exercise(
         *loaders.DELIVERS_BATCHES,
         loaders.DEALT_AFRESH,
         loaders.FULLY_SHUFFLED,
+        loaders.UNBIASED,
         Criterion("The arrays you were given are unchanged", _input_changed, picture=views.nothing),
     ],
     picture=views.batch_makeup,

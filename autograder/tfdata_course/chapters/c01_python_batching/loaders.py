@@ -1,7 +1,9 @@
 """Reading a plain Python loader, and the shared rules worded for one."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,8 +11,9 @@ import numpy as np
 
 from tfdata_course.diagnosis import ordering
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, delivery, shuffling, views
+from tfdata_course.grading import chance, criteria, delivery, shuffling, views
 from tfdata_course.grading.exercise import Criterion, first
+from tfdata_course.grading.pictures import Bars
 from tfdata_course.grading.tracking import Epoch, Examples, Run
 from tfdata_course.measure import reading
 
@@ -27,6 +30,12 @@ _BATCH_OVERWRITTEN = Fault(
     "A batch changes after it has been handed over.",
     why="Whoever keeps it, in a list or a prefetch buffer, finds other examples in it later.",
     look="Do you fill the same array again for the next batch?",
+)
+_BIASED_SHUFFLE = Fault(
+    "biased-shuffle",
+    "Some orders are more likely than others.",
+    why="Certain examples then favour certain places, in every epoch.",
+    look="A shuffle by swaps is easy to get slightly wrong. Which method of `rng` is fair?",
 )
 # The shared faults point at tf.data's stages, which this chapter's reader has not met.
 _WHERE_TO_LOOK = {
@@ -78,6 +87,35 @@ def read(examples: Examples, loader: Any, stop: int | None = None) -> Epoch:
         any(now.tobytes() != was.tobytes() for now, was in zip(*both, strict=True)) for both in kept
     )
     return _LoaderEpoch(**vars(epoch), overwritten=changed)
+
+
+def four_rows(examples: Examples) -> Batch:
+    """Labelled with their row numbers."""
+    return examples.features[:4].copy(), np.arange(4, dtype=examples.labels.dtype)
+
+
+def count_orders(epoch: Callable[[], Any]) -> list[int]:
+    """How often each order of `four_rows` comes, in 6,000 epochs or as many as 2 seconds allow."""
+    seen: Counter[tuple[int, ...]] = Counter()
+    deadline = time.monotonic() + 2
+    while seen.total() < 6000 and time.monotonic() < deadline:
+        seen[tuple(n for _, labels in pairs(epoch(), 4) for n in labels.ravel().tolist())] += 1
+    return [seen[order] for order in itertools.permutations(range(4))]
+
+
+def _biased(run: Run) -> Finding | None:
+    if not (counts := run.facts.orders) or not chance.unequal(counts):
+        return None
+    return _BIASED_SHUFFLE.found(
+        f"Four examples have 24 orders. In {sum(counts):,} epochs one came {max(counts):,} times, "
+        f"and another {min(counts):,}."
+    )
+
+
+def _order_counts(run: Run) -> Bars:
+    counts = run.facts.orders
+    shown = {"commonest order": max(counts), "rarest order": min(counts)}
+    return Bars("How often two orders of four examples came.", shown, "epochs", sum(counts) / 24)
 
 
 def _overwritten(run: Run) -> Finding | None:
@@ -158,4 +196,7 @@ DEALT_AFRESH = reworded(
 )
 FULLY_SHUFFLED = reworded(replace(criteria.FULLY_SHUFFLED, rule=_not_fully_shuffled)).after(
     DEALT_AFRESH.rule
+)
+UNBIASED = Criterion("Every order is equally likely", _biased, picture=_order_counts).after(
+    lambda run: DEALT_AFRESH.rule(run) or FULLY_SHUFFLED.rule(run)
 )

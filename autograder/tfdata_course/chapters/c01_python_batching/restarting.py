@@ -50,7 +50,7 @@ _EARLY_STOPS = [[], [], [1], [], [3], [], [1, 1], [], [], [], [], []]
 def _looped_over(answer: Answer, rng: Rng, count: int, batch_size: int, peek_first: bool) -> Run:
     examples = workloads.fashion(rng, count, by_class=True)
     loader = answer(*loaders.arrays(examples), batch_size, rng.spawn(1)[0])
-    epochs, loops = [], []
+    epochs, loops, orders = [], [], []
     schedule = _EARLY_STOPS[2:] if peek_first else _EARLY_STOPS
     if count < batch_size:  # loops are cheap here, so outlast a stock of a hundred epochs
         schedule = [*schedule, [1] * 100]
@@ -60,7 +60,10 @@ def _looped_over(answer: Answer, rng: Rng, count: int, batch_size: int, peek_fir
         epochs.append(loaders.read(examples, loader))
         loops.append(epochs[-1])
     openings = [loop.batches[0] if loop.sizes else [] for loop in loops]
-    return examples.run(epochs, batch_size, openings=openings)
+    if count < batch_size:
+        small = answer(*loaders.four_rows(examples), 3, rng.spawn(1)[0])
+        orders = loaders.count_orders(lambda: small)
+    return examples.run(epochs, batch_size, openings=openings, orders=orders)
 
 
 def _does_not_start_over(run: Run) -> Finding | None:
@@ -136,6 +139,7 @@ SPENT_GENERATOR = Exercise(
             _order_reused,
             picture=_first_batches,
         ).after(_stale_epochs),
+        loaders.UNBIASED.after(lambda run: _stale_epochs(run) or _order_reused(run)),
     ],
     picture=_epoch_lengths,
     hints=[

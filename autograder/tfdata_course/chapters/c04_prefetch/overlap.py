@@ -106,7 +106,10 @@ def _own_loop(answer: Answer, rng: Rng, count: int, batch_size: int, seconds: fl
         batches=True,
     )
     step = feeding.paced_step(seconds, count // batch_size, limit=2 * count)
-    answer(reading.with_threads(paths.dataset), load, step, batch_size)
+    options = tf.data.Options()
+    # The fused op keeps the order, and would hide a `deterministic=False` that no one can see here.
+    options.experimental_optimization.map_and_batch_fusion = bool(seconds)
+    answer(reading.with_threads(paths.dataset).with_options(options), load, step, batch_size)
     return feeding.fed_run(paths, batch_size, step, seconds=seconds, waits=waits.spans)
 
 

@@ -1,7 +1,6 @@
 """Exercises on making fewer calls of a mapped function, and cheaper ones."""
 
 import dataclasses
-import functools
 
 import numpy as np
 import tensorflow as tf
@@ -9,7 +8,7 @@ import tensorflow as tf
 from tfdata_course import data
 from tfdata_course.diagnosis import elements, work
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.grading import criteria, views, workloads
+from tfdata_course.grading import criteria, delivery, views, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng, SpeedTarget
 from tfdata_course.grading.pictures import Bars, Images
 from tfdata_course.grading.tracking import STRANGER, Examples, Origin, Run
@@ -35,8 +34,22 @@ def _small_rows(answer: Answer, rng: Rng, count: int, batch_size: int) -> Run:
     row = tf.TensorSpec([4], tf.float32)
     examples = Examples(*_penguins(rng, count))
     factor = np.float32(rng.uniform(0.1, 0.9))
-    scale = examples.step("scale", functools.partial(np.multiply, factor), row, row, batches=True)
-    return examples.follow(answer(examples.dataset, scale, batch_size), batch_size)
+    scaled: list[np.ndarray] = []
+
+    def multiply(features: np.ndarray) -> np.ndarray:
+        scaled.append(features)
+        return factor * features
+
+    scale = examples.step("scale", multiply, row, row, batches=True)
+    return examples.follow(answer(examples.dataset, scale, batch_size), batch_size, scaled=scaled)
+
+
+def _scaled_twice(run: Run) -> Finding | None:
+    """Even if one of the results is thrown away."""
+    times = len(run.facts.scaled) // (len(run.examples) * len(run.epochs))
+    if times < 2 or len(run.examples) < 100:
+        return None
+    return delivery.WRONG_STEPS.found(f"`scale` was given each example {times} times an epoch.")
 
 
 def _time_small_rows(build: Answer, rng: Rng) -> float:
@@ -72,7 +85,13 @@ VECTORIZE_MAP = Exercise(
     title="Thousands of tiny calls",
     starter=scaled_batches,
     workload=_small_rows,
-    correctness=(*criteria.DELIVERS_IN_ORDER, criteria.applies("scale")),
+    correctness=(
+        *criteria.DELIVERS_IN_ORDER,
+        criteria.applies("scale"),
+        Criterion("No call of `scale` is wasted", _scaled_twice).after(
+            criteria.applies("scale").rule
+        ),
+    ),
     peek=True,
     efficiency=[
         Criterion("There is at most one call for every four examples", _called_per_example, 0),

@@ -122,8 +122,9 @@ def _misread(seen: _Reading) -> Finding | None:
     )
 
 
-def _three_steps(answer: Answer, rng: Rng) -> Iterator[_Reading]:
-    for seconds, repeats in ((rng.uniform(0.014, 0.016), 3), (rng.uniform(0.04, 0.05), 4)):
+def _several_steps(answer: Answer, rng: Rng) -> Iterator[_Reading]:
+    short, long = rng.uniform([0.014, 0.04], [0.016, 0.05]).tolist()
+    for seconds, repeats in ((short, 3), (long, 4), (long, 3)):
         seen = _read(answer, rng, seconds, repeats, _SLOWDOWNS[0])
         for slowdown in _SLOWDOWNS[1:]:
             if not _misread(seen):
@@ -151,7 +152,7 @@ TIME_DEVICE_STEP = Exercise(
     id="time_device_step",
     title="A stopwatch that lies",
     starter=seconds_per_step,
-    workload=_three_steps,
+    workload=_several_steps,
     correctness=[
         Criterion("The step runs at least `repeats` times", _too_few, picture=_runs),
         Criterion("The reading is what a warm step takes", _misread),
