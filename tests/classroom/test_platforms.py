@@ -111,6 +111,9 @@ def test_moodle(room, bring, saved):
     assert rows_of(filled)[1][-1] == "Keep\nthis" and filled.read_bytes()[:3] == b"\xef\xbb\xbf"
     assert importers.moodle_feedback(feedback_zip(room)) == {"51", "54"}
 
+    newer = saved(WORKSHEET.replace("9:05 AM", "9:55 AM"))
+    assert room.run("export", "--into", newer).count("later work") == 1
+
     book = (
         "ID number,Email address,Assignment: toy (Real)\n,ann@example.org,-\n,sam2@example.org,3\n"
     )
@@ -233,3 +236,19 @@ def test_a_sheet_of_several_assignments_has_no_empty_cell_and_loses_no_total(roo
     assert "grades-moodle-toy.csv too" in room.run("export", "--format", "moodle")
     assert [row[4:] for row in rows_of(room.root / "grades-moodle.csv")[1:]] == [["2", "4"]]
     assert [row[2::2] for row in rows_of(room.root / "grades-moodle-toy.csv")[1:]] == [["zoe", "2"]]
+
+
+@pytest.mark.slow
+def test_a_sheet_gets_logins_keeps_an_excuse_and_answers_the_last_upload(room, bring, saved):
+    roster = "Name,Username,Student ID\nAnn Lee,ann,012\nSam Wu,sam1,77"
+    bring({"leeann_11_1_a.ipynb": FOUR, "wusam_13_2_a.ipynb": TWO}, roster=roster)
+    bring({"leeann_11_3_a.ipynb": toy.TEMPLATE}, roster=roster)
+    room.run("grade", "--jobs", 2)
+    sheet = saved(CANVAS_SHEET.replace("1.00,9.00", "1.00,EX").replace("3.00,,", "3.00,2,"))
+    said = room.run("export", "--into", sheet, status=1)
+    assert "77: the sheet has them as excused" in said and "012: 16 replaces 2" in said
+    assert [row[6] for row in rows_of(room.root / "sheet-filled.csv")[3:6]] == ["16", "7.00", "EX"]
+    room.run("export", "--format", "moodle")
+    assert {row[2] for row in rows_of(room.root / "grades-moodle.csv")[1:]} == {"ann", "sam1"}
+    uploads = {("11", "3"), ("13", "2")}
+    assert importers.canvas_feedback(feedback_zip(room), uploads) == {"11", "13"}

@@ -92,6 +92,7 @@ def test_any_spelling_of_a_table_reads_the_same(read):
         (b'id,name,notes\na,A,"x\nb,"B",y\n', "line 2: a quote"),
         (b'id,name\na,"A\nb,B"\n', "line 2: .* quote"),
         (b"PK\x03\x04\x14\x00\x81\x00", "saved as CSV"),
+        (b"id,name\n2.02701E+11,A", "line 2: a spreadsheet has rounded"),
         (b"who\nAnn", "no row of headings"),
     ],
 )
@@ -103,8 +104,37 @@ def test_a_bad_roster_says_what_is_wrong(read, content, message):
 def test_a_second_list_makes_nobody_twice(room, read):
     enrolment.enrol(room.course, read("id,name,email\nalee,Ann Lee,\n00123,Bo Wu,\nc,C D,c@x.org"))
     second = read("id,name,email\nALee,Ann Lee,a@x.org\n123,,\n,C D,C@x.org")
-    assert enrolment.enrol(room.course, second) == {"ALee": "alee", "123": "00123", "C@x.org": "c"}
+    assert enrolment.enrol(room.course, second) == [
+        f"{listed} is already enrolled, as {id_}."
+        for listed, id_ in (("ALee", "alee"), ("123", "00123"), ("C@x.org", "c"))
+    ]
     with pytest.raises(UserError, match=r"Is 0123 \(Cy Ng\) the same student as 00123 \(Bo Wu\)"):
         enrolment.enrol(room.course, read("id,name\nnew,N\n0123,Cy Ng"))
     emails = {member.id: member.email for member in enrolment.members(room.course)}
     assert emails == {"alee": "a@x.org", "00123": "", "c": "C@x.org"}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "outcome"),
+    [
+        ("1,Ann Lee,a@x.org,", "1,Cy Lee,c@x.org,", "gives that id to Cy Lee"),
+        ("1,Ann Lee,,", "1,Bo Wu,,", "gives that id to Bo Wu"),
+        ("1,Ann Lee,a@x.org,", "1,Ann Wu,a@x.org,", 1),
+        ("alee,Ann Lee,,", ",Ann Lee,alee@x.org,", 1),
+        ("4711,Ann Lee,,", "alee,Ann Lee,,4711", 1),
+        ("alee,Ann Lee,,", ",Ann Lee,ann@x.org,", "list both"),
+        ("alee,Ann Lee,,", "alee,Ann Lee,,\n,Ann Lee,ann@x.org,", 2),
+        ("alee,Ann Lee,,", "alee2,Ann Lee,,", 2),
+        ("alee,Ann Lee,alee@x.org,", ",Ann Lee,alee@y.org,", 2),
+    ],
+)
+def test_two_rows_are_one_student_or_two_or_a_question(room, read, first, second, outcome):
+    first, second = (read(f"id,name,email,lms id\n{rows}") for rows in (first, second))
+    enrolment.enrol(room.course, first)
+    if isinstance(outcome, str):
+        with pytest.raises(UserError, match=outcome):
+            enrolment.enrol(room.course, second)
+        assert enrolment.members(room.course) == first
+    else:
+        enrolment.enrol(room.course, second)
+        assert len(enrolment.members(room.course)) == outcome

@@ -1,6 +1,7 @@
 """Which of a student's attempts counts: in one download, and against what was placed before."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -11,8 +12,11 @@ from nbformat import NotebookNode
 from tfdata_course.classroom import contents, submissions
 from tfdata_course.classroom.contents import Clues, Contents, Kind
 from tfdata_course.classroom.submissions import Receipt
+from tfdata_course.classroom.tables import key
 
 BY_HAND = "folders"
+_TIMED_APART = "moodle"  # its times come in a second file, which may be older or newer
+_CHOOSE = "To choose one, import it from a folder named by id."
 
 
 @dataclass(frozen=True)
@@ -83,10 +87,11 @@ def choose(attempts: list[Attempt]) -> Attempt:
     kind = max(each.contents.kind for each in attempts)
     best = [each for each in attempts if each.contents.kind == kind]
     chosen, rivals = contents.latest(best, _is_after)
+    rivals += [each for each in best if _sent_together(each, chosen)]
     if kind > Kind.STARTER and (others := [r for r in rivals if r.digest != chosen.digest]):
         return chosen.having(
             doubt=f"Nothing shows whether {chosen.name}, which was run, or {others[0].name} "
-            "is the later. To choose one, import it from a folder named by id."
+            f"is meant. {_CHOOSE}"
         )
     for other in attempts:
         chosen = _preferred(chosen, other, _is_after(other, chosen), _is_after(chosen, other))
@@ -94,6 +99,12 @@ def choose(attempts: list[Attempt]) -> Attempt:
         if twin.digest == chosen.digest:
             chosen = _sent_twice(chosen, twin)
     return chosen
+
+
+def _sent_together(a: Attempt, b: Attempt) -> bool:
+    """Canvas's download has only the last attempt, so two names in it are one submission."""
+    names = {re.sub(r".*?_\d+_\d+_|-\d+(?=\.\w+$)", "", each.name) for each in (a, b)}
+    return a.receipt.platform == b.receipt.platform == "canvas" and len(names) > 1
 
 
 def _sent_twice(one: Attempt, twin: Attempt) -> Attempt:
@@ -114,7 +125,8 @@ def _preferred(chosen: Attempt, other: Attempt, is_later: bool, is_earlier: bool
     """`chosen`, with what a marker should know about the file that it was preferred to."""
     mine, theirs = chosen.contents, other.contents
     if lost := mine.kind == theirs.kind and sorted(theirs.answered - mine.answered):
-        return _remarking(chosen, f"An earlier file, {other.name}, also answers {', '.join(lost)}.")
+        doubt = f"{other.name} was not graded, and only it answers {', '.join(lost)}. {_CHOOSE}"
+        return chosen.having(doubt=chosen.receipt.doubt or doubt)
     if theirs.kind == mine.kind or is_earlier:
         return chosen
     remark = f"{other.name} was not graded: it {theirs.description}."
@@ -147,6 +159,13 @@ def against_placed(new: Attempt, old: Attempt) -> tuple[Attempt, str]:
     if why := _seen_before(new, old, order):
         return _refreshed(old, new), why
 
+    if _changed_group(new.receipt, old.receipt):
+        doubt = (
+            f"They were in {old.receipt.group} when this was imported, and are now in "
+            f"{new.receipt.group}. {_CHOOSE}"
+        )
+        return old if old.receipt.is_fixed else old.having(doubt=doubt), "their group has changed"
+
     is_fix, is_unordered = _is_fix(new, old, order), order is None
     if order is None:
         order = 1 if is_fix else _guessed_order(new.clues, old.clues)
@@ -160,16 +179,22 @@ def against_placed(new: Attempt, old: Attempt) -> tuple[Attempt, str]:
         doubt = f"{new.name} came again after it was replaced, and nothing shows which counts."
         return old.having(doubt=doubt), "it was imported before"
     new = _standing_in(new, old) if is_fix else _preferred(new, old, order < 0, order >= 0)
-    if is_fix and order == 0 and not new.receipt.upload:
-        new = _remarking(new, "This file differs from an earlier one with the same time.")
+    if order == 0 and not new.receipt.upload:
+        remark = "This file differs from an earlier one with the same time."
+        cure = "Download the zip and the worksheet together, and import them."
+        new = _remarking(new, remark) if is_fix else new.having(doubt=f"{remark} {cure}")
     return new.having(replaced=sorted({*old.receipt.replaced, old.digest})), ""
+
+
+def _changed_group(new: Receipt, old: Receipt) -> bool:
+    return bool(new.group and old.group) and key(new.group) != key(old.group)
 
 
 def _is_fix(new: Attempt, old: Attempt, order: float | None) -> bool:
     """Whether a person put `new` there, in place of an upload or to settle a doubt."""
     was = old.receipt
     if not new.contents.kind or order is not None:
-        return bool(new.contents.kind) and order == 0
+        return bool(new.contents.kind) and order == 0 and new.receipt.platform != _TIMED_APART
     was_upload = old.submitted or was.upload or was.platform not in ("", BY_HAND)
     settles = was.doubt and not new.receipt.doubt
     return new.receipt.platform == BY_HAND and not new.submitted and bool(was_upload or settles)
@@ -185,7 +210,8 @@ def _seen_before(new: Attempt, old: Attempt, order: float | None) -> str:
     is_known = now.digest == was.digest if was.digest else order == 0 and now.origin == was.origin
     if is_known and not now.is_fixed and (was.is_fixed or not was.digest):
         return "a file that was placed by hand stands in for it"
-    if now.platform == BY_HAND and new.digest in was.replaced and (order or 0) <= 0:
+    is_no_later = order <= 0 if order is not None else now.platform == BY_HAND
+    if new.digest in was.replaced and is_no_later:
         return "it was imported before, and has been replaced since"
     return ""
 
@@ -205,12 +231,16 @@ def _refreshed(old: Attempt, new: Attempt) -> Attempt:
             return old
         if now.platform == BY_HAND and was.doubt:
             return old.having(doubt=now.doubt, is_fixed=True)
+        if (new.submitted or now.upload) and not (old.submitted or was.upload):
+            return new.having(replaced=was.replaced)
         if not _platform_order(new, old):
             return old
         is_later = _is_after(new, old) and now.platform == was.platform
         return _sent_twice(old.having(origin=now.origin) if is_later else old, new)
-    remarks = {} if was.is_fixed else {"note": now.note, "doubt": now.doubt or was.doubt}
-    known = old.having(platform=now.platform, account=now.account, **remarks)
+    is_retimed = new.submitted and int(new.last_sent) != int(old.last_sent)
+    doubt = now.doubt or ("" if is_retimed else was.doubt)
+    remarks = {} if was.is_fixed else {"note": now.note, "doubt": doubt}
+    known = old.having(platform=now.platform, account=now.account, zone=now.zone, **remarks)
     if was.resent:  # what is known of this upload says nothing of the first
         return known
     return replace(known.having(late=now.late), submitted=new.submitted or old.submitted)

@@ -44,6 +44,11 @@ class Directory:
     def by_group(self, text: str) -> Ids:
         return self._find("group", key(text))
 
+    def group_of(self, ids: Ids) -> str:
+        """The group that has exactly these members, if there is one."""
+        group = self.members[min(ids)].group or ""
+        return group if self.by_group(group) == ids else ""
+
     def name_parts(self, student: str) -> set[str]:
         member = self.members[student]
         return set(map(key, re.split(r"[ -]", f"{member.first_name} {member.last_name}"))) - {""}

@@ -49,7 +49,10 @@ def opened(source: Path, zone: tzinfo | None) -> Iterator[list[File]]:
             try:
                 archive = stack.enter_context(zipfile.ZipFile(source))
             except zipfile.BadZipFile as error:
-                raise UserError(f"{source.name} is not a zip file, or is cut short.") from error
+                raise UserError(
+                    f"{source.name} is not a zip file, or is cut short. "
+                    "To import a single notebook, put it in a folder and give that."
+                ) from error
             files = [
                 _in_zip(archive, info, zone) for info in archive.infolist() if not info.is_dir()
             ]

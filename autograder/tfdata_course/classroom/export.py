@@ -3,12 +3,14 @@
 import csv
 import io
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from nbgrader.api import Gradebook
 from nbgrader.plugins import ExportPlugin
 
+from tfdata_course.classroom import enrolment
 from tfdata_course.classroom.assignment import Assignment
 from tfdata_course.classroom.course import Course
 from tfdata_course.classroom.platforms import PLATFORMS
@@ -39,15 +41,17 @@ def _detailed(results: Results) -> Rows:
     return rows
 
 
-def _for_platform(results: Results, layout: str) -> dict[str, Rows]:
+def _for_platform(course: Course, results: Results, layout: str) -> dict[str, Rows]:
     """An empty cell would erase a grade. So those who lack some of their totals go into further
     sheets, one for each assignment."""
     maxima = {name: sum(points.values()) for name, (points, _) in results.items()}
     totals: dict[Student, dict[str, float]] = defaultdict(dict)
+    logins = {m.id: m.login or m.id for m in enrolment.members(course)}
     for name, (_, found) in results.items():
         for standing in found:
             if standing.total is not None:
-                totals[standing.student][name] = standing.total
+                id_ = standing.student.id
+                totals[replace(standing.student, id=logins.get(id_, id_))][name] = standing.total
     whole = {s: list(theirs.values()) for s, theirs in totals.items() if len(theirs) == len(maxima)}
     sheets = {"": PLATFORMS[layout].new_sheet(maxima, whole)}
     for name, most in maxima.items():
@@ -71,8 +75,8 @@ def _as_text(rows: Rows) -> str:
     return text.getvalue()
 
 
-def write(results: Results, layout: str, to: Path) -> list[Path]:
-    sheets = {"": _detailed(results)} if layout == "csv" else _for_platform(results, layout)
+def write(course: Course, results: Results, layout: str, to: Path) -> list[Path]:
+    sheets = {"": _detailed(results)} if layout == "csv" else _for_platform(course, results, layout)
     # Excel needs the byte-order mark to read accents; an importer may take it for a heading.
     encoding = "utf-8-sig" if layout == "csv" else "utf-8"
     paths = [to.with_stem(to.stem + ending) for ending in sheets]

@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime, tzinfo
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from nbformat import NotebookNode
 
@@ -49,6 +50,9 @@ def import_download(course: Course, assignment: str, source: Path, options: Opti
     directory, template = Directory(enrolment.members(course)), course.template(assignment)
     if not directory.members:
         raise UserError("The class has no students yet. Give a class list with --roster.")
+    earlier = submissions.receipts(course, assignment).values()
+    if not options.zone and len(zones := {receipt.zone for receipt in earlier} - {""}) == 1:
+        options = replace(options, zone=ZoneInfo(zones.pop()))
     originals = course.root / "originals" / assignment
     if originals.is_relative_to(source.resolve()):
         raise UserError("The download cannot be the class folder, or a folder that holds it.")
@@ -60,12 +64,32 @@ def import_download(course: Course, assignment: str, source: Path, options: Opti
         sorter = _Sorter(download, template, options.platform)
         by_student, placements = sorter.attempts(), sorter.placements
         _keep_original(source, files, originals)
+        from_platform = _had_platform_times(originals, placements.layout)
         for student, theirs in sorted(by_student.items()):
             path = course.notebook("submitted", assignment, student)
+            if from_platform and not path.parent.exists():
+                theirs = list(map(_remark_if_untimed, theirs))
             _take(path, student, theirs, template, originals, placements)
     present = set(course.students_in("submitted", assignment))
     placements.missing = sorted(directory.members.keys() - present)
     return placements
+
+
+def _had_platform_times(originals: Path, layout: str) -> bool:
+    """Leaves a mark, since a download of which nothing was placed leaves no receipt."""
+    mark = originals / ".from-a-platform"
+    if layout != Folders.name:
+        mark.touch()
+    return mark.exists()
+
+
+def _remark_if_untimed(attempt: Attempt) -> Attempt:
+    if attempt.submitted or attempt.receipt.platform != attempts.BY_HAND:
+        return attempt
+    return attempt.having(
+        note="Placed by hand, so it is not known whether it was late. To keep that, import it "
+        "under the platform's own name for it, inside the folder named by id."
+    )
 
 
 def _keep_original(source: Path, files: list[File], originals: Path) -> None:
@@ -115,7 +139,9 @@ class _Sorter:
                 continue
             # In a platform's download, a timestamp.txt is one that the student uploaded.
             if platform is self._plain and (stamp := stamps.get(file.path.parent)):
-                owner = replace(owner, submitted=submissions.parse_timestamp(_content(stamp)[0]))
+                time = submissions.parse_timestamp(_content(stamp)[0])
+                unclear = f"Its {TIMESTAMP_FILE} holds no clear date, so lateness is unknown."
+                owner = replace(owner, submitted=time, note="" if time else unclear)
             for each in downloads.unpacked(file, self._download.zone):
                 attempt = self._attempt(each, platform, owner, is_platforms)
                 for student in owner.ids:
@@ -137,6 +163,8 @@ class _Sorter:
             if platform.name != self._layout.name:
                 why = "it is not named like the rest of this download; import it separately"
                 owner = replace(owner, problem=why)
+            return platform, owner
+        if platform is self._plain:
             return platform, owner
         if not owner.problem and not owner.ids & by_hand.ids:
             why = f"its folder says {min(by_hand.ids)} and its name says {min(owner.ids)}"
@@ -164,6 +192,8 @@ class _Sorter:
             platform=platform.name.lower(),
             account=owner.account,
             by_name=owner.by_name,
+            group=self._download.directory.group_of(owner.ids),
+            zone=getattr(self._download.zone, "key", ""),
             digest=attempts.digest(content),
         )
         return Attempt(receipt, owner.submitted, found, digest, file.read)
@@ -200,11 +230,14 @@ def _take(
     if not new.contents.kind:
         new = new.having(note=f"The upload {new.name} {new.contents.description}.")
     placements.superseded += [
-        (each.receipt.origin, f"{new.name} is preferred")
+        (each.receipt.origin, f"{new.receipt.origin} is preferred")
         for each in theirs
         if each.contents.kind and each.digest != new.digest
     ]
     final, why = attempts.against_placed(new, old) if old else (new, "")
+    seen = [each.receipt for each in (*theirs, *filter(None, [old]))]
+    if (last := max(max(r.upload, r.last_upload) for r in seen)) > final.receipt.upload:
+        final = final.having(last_upload=last)
     if old and final.digest == old.digest:
         placements.unchanged.append(student)
         if why and new.contents.kind:

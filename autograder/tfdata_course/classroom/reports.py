@@ -57,6 +57,8 @@ def imported(placements: Placements) -> None:
 def filled(sheet: Filled, path: Path) -> None:
     say(f"Wrote {path}: {sheet.count} totals in {sheet.platform}'s column {sheet.column!r}.")
     say(f"{sheet.scale} Every other cell is as it was downloaded.")
+    for student, what in sheet.warnings:
+        say(f"Check: {student}: {what}.")
     for student, why in sheet.left_out:
         say(f"Not filled in: {student}: {why}.")
 

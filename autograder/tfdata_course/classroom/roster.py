@@ -9,7 +9,8 @@ from tfdata_course.classroom.tables import Row, Table, key
 from tfdata_course.errors import UserError
 
 # For each field, the headings that can supply it, best first.
-_IDS = ("student id", "SIS login id", "login id", "username", "login", "id", "id number")
+_LOGINS = ("SIS login id", "login id", "username", "login")
+_IDS = ("student id", *_LOGINS, "id", "id number")
 _HEADINGS = {
     "id": (*_IDS, "SIS user id", "OrgDefinedId", "SID"),
     "first_name": ("first name", "given name", "forename", "first"),
@@ -21,6 +22,7 @@ _HEADINGS = {
     "participant": ("identifier",),  # Moodle's worksheet
 }
 _SAFE_ID = re.compile(r"\w[\w.@'+-]{0,99}(?<!\.)")
+_ROUNDED = re.compile(r"\d(?:[.,]\d+)?[Ee]\+\d+")
 _NOT_STUDENTS = {"pointspossible", "studenttest", "teststudent"}  # rows of a Canvas export
 
 
@@ -41,6 +43,8 @@ class Member(Student):
 
     group: str | None = None  # None: the list has no such column
     other_ids: tuple[str, ...] = ()
+    login: str = ""  # if that is not the id
+    blind_id: str = ""  # what Moodle's blind marking calls them; it is not stored
 
 
 def same_id(text: str) -> str:
@@ -116,13 +120,18 @@ def _member(table: Table, row: Row, columns: dict[str, list[int]]) -> Member | N
             first, _, last = values["name"].rpartition(" ")
     ids = {n: _plain(row[n]) for n in columns["id"] if _plain(row[n])}
     id_ = next(iter(ids.values()), "") or values["email"]
-    if not id_ and (number := re.search(r"\d+$", values["participant"])):
-        id_ = participant_id(number[0])
+    number = re.search(r"\d+$", values["participant"])
+    blind_id = participant_id(number[0]) if number else ""
+    id_ = id_ or blind_id
+    login = _plain(row[table.column(*_LOGINS)])
     # A column called just "id" beside a better one may only count the rows.
     others = {text for n, text in ids.items() if n != table.column("id")} - {id_}
     group = values["group"] if columns["group"] else None
     lms_id = _plain(values["lms_user_id"])
-    return Member(id_, first, last, values["email"], lms_id, group, tuple(sorted(others)))
+    for text in filter(_ROUNDED.fullmatch, (*ids.values(), lms_id)):
+        raise table.error(row, f"a spreadsheet has rounded an id to {text}. Download it again.")
+    student = id_, first, last, values["email"], lms_id
+    return Member(*student, group, tuple(sorted(others)), login * (login != id_), blind_id)
 
 
 def participant_id(number: str) -> str:

@@ -3,15 +3,19 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
-from tfdata_course.classroom import enrolment, submissions, tables
+from tfdata_course.classroom import dates, enrolment, submissions, tables
 from tfdata_course.classroom.assignment import Assignment
 from tfdata_course.classroom.directory import Directory
 from tfdata_course.classroom.platforms import PLATFORMS
-from tfdata_course.classroom.platforms.base import Column, Sheet
+from tfdata_course.classroom.platforms.base import Column, Sheet, number
 from tfdata_course.classroom.standings import Standing
+from tfdata_course.classroom.submissions import Receipt
 from tfdata_course.classroom.tables import Row, Table, key
 from tfdata_course.errors import UserError
+
+_CURE = "give this sheet as --roster, or enter the grade by hand"
 
 
 @dataclass
@@ -22,6 +26,7 @@ class Filled:
     scale: str = ""
     count: int = 0
     left_out: list[tuple[str, str]] = field(default_factory=list)  # a final total, and why
+    warnings: list[tuple[str, str]] = field(default_factory=list)
 
 
 def _recognised(table: Table) -> tuple[str, Sheet] | None:
@@ -47,18 +52,33 @@ def fill(
         )
     theirs = column.maximum or out_of
     filled = Filled(platform=platform, column=column.title, scale=_scale(ours, theirs))
-    rows, values = _rows_by_student(assignment, sheet), {}
+    receipts = submissions.receipts(assignment.course, assignment.name)
+    rows, values = _rows_by_student(assignment, sheet, receipts), {}
     for standing in standings:
         if standing.total is None:
             continue
         student = standing.student.id
         score = round(standing.total * (theirs / ours if theirs and ours else 1), 2)
-        if why := _obstacle(sheet, rows[student], score > (theirs or score)):
+        if why := _obstacle(sheet, column, rows[student], score > (theirs or score)):
             filled.left_out.append((student, why))
-        else:
-            values[rows[student][0][0].line] = f"{score:.10g}"
+            continue
+        [(row, _)] = rows[student]
+        values[row.line] = f"{score:.10g}"
+        if number(before := row[column.position]) not in (None, score):
+            filled.warnings.append((student, f"{values[row.line]} replaces {before}"))
+        if _is_later(sheet.submitted(row), standing, receipts.get(student, Receipt())):
+            filled.warnings.append((student, "the sheet shows later work than was graded"))
     filled.content, filled.count = table.changed(column.position, values), len(values)
     return filled
+
+
+def _is_later(time: str, standing: Standing, receipt: Receipt) -> bool:
+    zone = ZoneInfo(receipt.zone) if receipt.zone else None
+    try:
+        sent = dates.in_utc(dates.parse(time), zone)
+    except ValueError:
+        return False
+    return sent > (standing.submitted or sent)
 
 
 def _scale(ours: float, theirs: float | None) -> str:
@@ -95,25 +115,31 @@ def _column(table: Table, sheet: Sheet, assignment: str, title: str) -> Column:
     return fits[0]
 
 
-def _rows_by_student(assignment: Assignment, sheet: Sheet) -> dict[str, list[tuple[Row, int]]]:
+def _rows_by_student(
+    assignment: Assignment, sheet: Sheet, receipts: dict[str, Receipt]
+) -> dict[str, list[tuple[Row, int]]]:
     """Each row that could be a student's, with the number of students that it fits."""
-    course, name = assignment.course, assignment.name
-    directory, rows = Directory(enrolment.members(course)), defaultdict(list)
-    receipts = submissions.receipts(course, name)
+    directory, rows = Directory(enrolment.members(assignment.course)), defaultdict(list)
     for row in sheet.rows:
         for student in (fits := sheet.students(row, directory, receipts)):
             rows[student].append((row, len(fits)))
     return rows
 
 
-def _obstacle(sheet: Sheet, rows: list[tuple[Row, int]], is_over_maximum: bool) -> str:
+def _obstacle(
+    sheet: Sheet, column: Column, rows: list[tuple[Row, int]], is_over_maximum: bool
+) -> str:
     if not rows:
         return "no row has their id, e-mail or number"
     if len(rows) > 1:
-        return f"lines {' and '.join(str(row.line) for row, _ in rows)} could each be theirs"
+        return (
+            f"lines {' and '.join(str(row.line) for row, _ in rows)} could each be theirs; {_CURE}"
+        )
     [(row, students)] = rows
     if students > 1:
-        return f"line {row.line} fits another student too"
+        return f"line {row.line} fits another student too; {_CURE}"
+    if key(row[column.position]) in ("ex", "excused", "exempt"):
+        return "the sheet has them as excused"
     if sheet.is_locked(row):
         return "the platform says that their grade cannot be changed"
     if is_over_maximum and not sheet.takes_extra_credit:

@@ -9,7 +9,7 @@ from pathlib import Path
 from nbformat import NotebookNode
 from nbgrader.utils import parse_utc
 
-from tfdata_course.classroom import contents
+from tfdata_course.classroom import contents, dates
 from tfdata_course.classroom.course import Course
 from tfdata_course.marking import notebook_file, rebuild, running
 from tfdata_course.marking.verdicts import about
@@ -35,6 +35,9 @@ class Receipt:
     by_name: bool = False  # only a name ties that account to the student
     digest: str = ""  # of the upload
     is_fixed: bool = False  # a file that was placed by hand stands in for the upload
+    last_upload: int = 0  # a higher number, of a file that was not taken
+    group: str = ""  # whose shared file it is
+    zone: str = ""  # in which the platform's times were read, if one was given
     resent: float = 0.0  # when the same work was last sent; its first time decides lateness
     replaced: list[str] = field(default_factory=list)  # digests of all that was here before
     version: int = RECEIPT_VERSION
@@ -63,8 +66,11 @@ def receipts(course: Course, assignment: str) -> dict[str, Receipt]:
 
 
 def parse_timestamp(text: bytes) -> datetime | None:
+    """None if it is no date, or could be more than one day."""
     with contextlib.suppress(ValueError, OverflowError):
-        return parse_utc(text.decode("utf-8-sig").strip())
+        stamp = text.decode("utf-8-sig").strip()
+        dates.parse(stamp)
+        return parse_utc(stamp)
     return None
 
 
@@ -95,7 +101,7 @@ def read(folder: Path, template: NotebookNode) -> Submission:
     timestamp, notes = timestamp_in(folder), []
     doubt = (receipt_in(folder) or Receipt()).doubt
     if timestamp is None and (folder / TIMESTAMP_FILE).exists():
-        notes.append(f"{TIMESTAMP_FILE} holds no date, so lateness is unknown.")
+        notes.append(f"{TIMESTAMP_FILE} holds no clear date, so lateness is unknown.")
     try:
         files = {path: notebook_file.read_bytes(path) for path in _notebooks_in(folder)}
     except notebook_file.UnreadableNotebook as error:

@@ -120,7 +120,7 @@ def _raising(error: UserError) -> Iterator[Row]:
 
 def _in_text(path: Path) -> Iterator[tuple[Iterator[Row], tuple[Any, ...]]]:
     content = path.read_bytes()
-    decoded = UnicodeDammit(content, user_encodings=_ENCODINGS)
+    decoded = UnicodeDammit(content or b"\n", user_encodings=_ENCODINGS)
     lines = io.StringIO(decoded.unicode_markup or "", newline="").readlines()
     encoding = decoded.original_encoding or "utf-8"
     mark = _MARKS.get(encoding, b"")

@@ -28,7 +28,8 @@ def import_(
         Path | None, Option(exists=True, dir_okay=False, help="A CSV or .xlsx file.")
     ] = None,
     timezone: Annotated[
-        str | None, Option(help="Of the platform's times. Default: this machine's.")
+        str | None,
+        Option(help="Of the platform's times. Default: as last time, or this machine's."),
     ] = None,
     worksheet: Annotated[
         Path | None, Option(exists=True, dir_okay=False, help="Moodle's grading worksheet.")
@@ -57,8 +58,8 @@ def import_(
                 f"{worksheet.name} is not a grading worksheet from Moodle: it has no columns "
                 "called Identifier and Grade. Download it with Moodle set to English."
             )
-        for listed, enrolled in (enrolment.enrol(course, read(roster)) if roster else {}).items():
-            reports.say(f"{listed} is already enrolled, as {enrolled}.")
+        for line in enrolment.enrol(course, read(roster)) if roster else ():
+            reports.say(line)
         options = intake.Options(zone, platform.lower(), table, file_times)
         outcome = intake.import_download(course, assignment, download, options)
         reports.imported(outcome)
@@ -125,7 +126,7 @@ def export(
             reports.states(name, found)
         if not into:
             to = to or Path("grades.csv" if layout == Layout.CSV else f"grades-{layout}.csv")
-            first, *further = new_sheets.write(results, layout, to)
+            first, *further = new_sheets.write(course, results, layout, to)
             reports.say(f"Wrote {first}. Only final totals are filled in.")
             for path in further:
                 reports.say(f"Upload {path} too: it has those who lack another assignment's total.")

@@ -14,6 +14,7 @@ from tfdata_course.classroom.submissions import Receipt
 from tfdata_course.classroom.tables import Row, Table
 
 GROUP_HINT = "if it is a group's, give the roster a `group` column"
+_NOBODY = f"enrol them or put it in a folder named by id; {GROUP_HINT}"
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def one_of(ids: Ids, label: str, cure: str = "", **facts: Any) -> Owner:
     """The owner, if exactly one student fits `label`."""
     problem = ""
     if not ids:
-        problem = f"{label} matches nobody on the roster; {cure or GROUP_HINT}"
+        problem = f"{label} matches nobody on the roster; {cure or _NOBODY}"
     elif len(ids) > 1:
         cure = cure or "put it in a folder named by id"
         problem = f"{label} fits {' and '.join(sorted(ids))}; {cure}"
@@ -88,6 +89,7 @@ class Sheet:
     is_for_one_assignment: bool = False
     takes_extra_credit: bool = True
     is_locked: Callable[[Row], bool] = lambda row: False
+    submitted: Callable[[Row], str] = lambda row: ""
 
 
 def by_ids_in(table: Table, *headings: str) -> Callable[..., Ids]:

@@ -1,10 +1,12 @@
 """Brightspace: `<user>-<folder> - <name> - <time>`, and its grade export."""
 
+import functools
 import re
 from pathlib import PurePosixPath
 from typing import Any
 
 from tfdata_course.classroom import dates
+from tfdata_course.classroom.directory import Ids
 from tfdata_course.classroom.downloads import File
 from tfdata_course.classroom.platforms import base
 from tfdata_course.classroom.platforms.base import Column, Owner, Sheet
@@ -20,6 +22,13 @@ _COLUMN = re.compile(r"(?P<title>.+) Points Grade(?: <(?P<about>.*)>)?")
 
 class Brightspace(base.Platform):
     name = "Brightspace"
+
+    @functools.cached_property
+    def _roster_has_our_numbers(self) -> bool:
+        """It may have another platform's."""
+        found = filter(None, (base.named_part(_NAME, file.path) for file in self.download.files))
+        by_name, by_number = self.directory.by_name, self.directory.by_number
+        return any(by_name(match["name"]) & by_number(match["user"]) for _, match in found)
 
     def times(self) -> str:
         return f"Times are from the folders' names, read in {self.download.zone_name}."
@@ -48,7 +57,10 @@ class Brightspace(base.Platform):
         named = directory.by_name(name)
         numbered = named & directory.by_number(match["user"])
         ids = numbered or named
-        cure = f"give the right one the lms_user_id {match['user']}" * (len(ids) > 1)
+        if self._roster_has_our_numbers and not numbered:
+            numbered = Ids() if named else directory.by_number(match["user"])
+            ids = numbered or Ids(s for s in named if not directory.members[s].lms_user_id)
+        cure = f"give its student the lms_user_id {match['user']}" * bool(named)
         return base.one_of(ids, name, cure, account=match["user"], by_name=not numbered, **facts)
 
     @staticmethod

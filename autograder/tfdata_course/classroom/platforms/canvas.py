@@ -87,11 +87,12 @@ class Canvas(base.Platform):
     @staticmethod
     def feedback_name(receipt: Receipt, assignment: str) -> str | None:
         """The first two parts that are all digits must be the user and the upload."""
+        upload = max(receipt.upload, receipt.last_upload)  # Canvas ignores one that is superseded
         for part in PurePosixPath(receipt.origin).parts:
             for name, match in _readings(part):
                 if match["upload"] == str(receipt.upload):
                     words = re.sub(r"[\W\d_]", "", name) or "student"
-                    return f"{words}_{match['user']}_{match['upload']}_feedback.html"
+                    return f"{words}_{match['user']}_{upload}_feedback.html"
         return None
 
     @staticmethod
@@ -109,7 +110,9 @@ class Canvas(base.Platform):
 
         def students(row: Row, directory: Directory, receipts: Any) -> Ids:
             numbered = directory.by_number(row[user])
-            fits = by_login(row, directory) or directory.by_id(row[user])
+            fits = by_login(row, directory) or Ids(
+                s for s in directory.by_id(row[user]) if _account(receipts, s) in ("", row[user])
+            )
             if not numbered and not fits:
                 fits = Ids(
                     s for s in directory.by_name(row[0]) if _account(receipts, s) == row[user]

@@ -1,6 +1,8 @@
 """Plain folders and files, named after their students by people."""
 
+import functools
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,6 +14,7 @@ from tfdata_course.classroom.tables import key
 
 _WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f])+")
 _EXTENSIONS = re.compile(r"(?:\.ipynb)?(?:\.(?:txt|json|zip|pdf|py|html|docx))?$", re.IGNORECASE)
+_GROUP_NUMBER = re.compile(r"(?:group|team)(\d+)")
 _LONGEST_NAME = 8  # in words
 # Beside a login, these are not the rest of somebody else's name.
 _NOT_NAMES = re.compile(
@@ -23,13 +26,35 @@ _NOT_NAMES = re.compile(
 class Folders(base.Platform):
     name = "Folders"
 
+    @functools.cached_property
+    def _named_in_groups(self) -> dict[Ids, set[Ids]]:
+        found = defaultdict(set)
+        for file in self.download.files:
+            if (folder := self.folder_owner(file.path.parts[:-1])) and len(folder.ids) > 1:
+                found[folder.ids].add(self._named_within(file, folder))
+        return found
+
+    def _named_within(self, file: File, folder: Owner) -> Ids:
+        named = (self.file_owner(part) for part in file.path.parts)
+        return next((o.ids for o in named if not o.problem and o.ids != folder.ids), Ids())
+
+    def _in_group(self, file: File, group: Owner) -> Owner:
+        """One file may bear the name of the member who sent it. Several are each member's own."""
+        named = self._named_within(file, group)
+        if named - group.ids:
+            why = f"its name says {min(named)}, who is not in its folder's group; move it"
+            return Owner(named | group.ids, why)
+        is_own = named and len(self._named_in_groups[group.ids] - {Ids()}) > 1
+        return Owner(named) if is_own else group
+
     def times(self) -> str:
         return "A time is taken only from a timestamp.txt beside the notebook."
 
     def owner(self, file: File) -> Owner:
         """The outermost part of the path that names someone decides."""
         if folder := self.folder_owner(file.path.parts[:-1]):
-            return folder
+            is_group = len(folder.ids) > 1 and not folder.problem
+            return self._in_group(file, folder) if is_group else folder
         *folders, own = map(self.file_owner, file.path.parts)
         named = [owner for owner in (*folders, own) if owner.ids]
         if len({owner.ids for owner in named}) > 1:
@@ -43,7 +68,11 @@ class Folders(base.Platform):
     def _called(self, text: str) -> Owner | None:
         if ids := self.directory.by_id(text) or self.directory.by_name(text):
             return base.one_of(ids, text)
-        return Owner(group) if (group := self.directory.by_group(text)) else None
+        # A bare number could be a section or a week.
+        numbered = _GROUP_NUMBER.fullmatch(key(text))
+        group = not text.isdigit() and self.directory.by_group(text)
+        group = group or self.directory.by_group(numbered[1] if numbered else "")
+        return Owner(group) if group else None
 
     def file_owner(self, name: str) -> Owner:
         """Some run of the name's words must be a student, and no other run another."""

@@ -38,9 +38,13 @@ def _participant(table: Table, row: Row) -> str:
 
 
 def _listed(table: Table, row: Row, directory: Directory) -> Ids:
-    return base.by_ids_in(table, *_IDS)(row, directory) or directory.by_id(
-        roster.participant_id(_participant(table, row))
+    """Work that was taken in blind stays with its participant once the names are revealed."""
+    blind = directory.by_id(roster.participant_id(_participant(table, row)))
+    address = row[table.column("Email address")].casefold()
+    same = (
+        s for s in blind if not address or directory.members[s].email.casefold() in ("", address)
     )
+    return Ids(same) or base.by_ids_in(table, *_IDS)(row, directory)
 
 
 class Moodle(base.Platform):
@@ -103,8 +107,10 @@ class Moodle(base.Platform):
         listed_as = row[table.column("Full name")] if row else ""
         if not row or not (is_blind or _holds_name(name, listed_as)):
             why = f"{table.name} has no {name} with the number {number}"
-            return Owner(Ids(), f"{why}; is it this assignment's, and as new as the zip?"), None
+            return Owner(Ids(), f"{why}; download this assignment's again"), None
         cure = "" if listed_as else "reveal the identities, or give the worksheet as --roster"
+        if listed_as and directory.by_name(listed_as) and not self._student_of(row):
+            cure = "the student of that name has another e-mail address"
         label = listed_as or f"Participant {number}"
         return base.one_of(self._student_of(row), label, cure, account=number), row
 
@@ -179,4 +185,5 @@ def _worksheet(table: Table) -> Sheet:
         is_for_one_assignment=True,
         takes_extra_credit=False,
         is_locked=lambda row: row[can_change] == "No",
+        submitted=lambda row: row[table.column(_TIME)],
     )
