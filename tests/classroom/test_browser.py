@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import browser
-from tests.classroom.toy import cell_of, grades_in, run_in
+from tests.classroom.toy import NAME, cell_of, grades_in, run_in, work
 from tfdata_course.classroom.course import Course
 from tfdata_course.classroom.demo import with_answers
 
@@ -160,3 +160,26 @@ def test_from_fetch_to_feedback(top, course, tmp_path):
         browser.screenshot(page, "feedback")
     assert grades_in(course.root)[HONEST]["total"] == "4"
     assert fetched.owner() == HONEST
+
+
+def test_a_server_follows_the_late_policy_and_refuses_a_stale_page(room, tmp_path):
+    room.configure("c.LateSubmissionPlugin.penalty_method = 'zero'")
+    room.run("due", NAME, "2027-01-01")
+    stamp = room.submit("ann", work(why="Because.")).with_name("timestamp.txt")
+    stamp.write_text("2027-02-01 10:00:00 UTC")
+    room.run("grade")
+    with room.course.gradebook() as gradebook:
+        id_ = gradebook.find_submission_notebook(NAME, NAME, "ann").id
+    with browser.lab(["-m", "jupyterlab", "--allow-root"], room.root, tmp_path) as (page, lab):
+        page.goto(f"{lab}/formgrader/submissions/{id_}/")
+        page.wait_for_load_state("networkidle")
+        room.submit("ann", work(why="No idea."))
+        room.run("grade")
+        mark(page, page.locator("input.score").last, "1")
+        assert room.grades()["ann"]["status"] == "to mark"
+        page.reload()
+        mark(page, page.locator("input.score").last, "1")
+        room.run("feedback", NAME)
+        page.goto(f"{lab}/formgrader/manage_submissions/{NAME}")
+        expect(page.locator("td.score")).to_have_text("0 / 5")
+    assert "Total 0 of 5" in room.page("ann")

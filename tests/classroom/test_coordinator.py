@@ -176,6 +176,11 @@ def test_work_in_an_unexpected_cell_is_not_lost(room):
     helped = work(double="def double(x):\n    return FACTOR * x")
     cell_of(helped, "double-check").source = 'FACTOR = 2\nr = course.check("double", double)'
     room.submit("helped", helped)
+    filed, early = work(double="from mine import double"), work(double="double = lambda x: TWO * x")
+    filed.cells.insert(2, v4.new_code_cell("%%writefile mine.py\ndef double(x):\n    return 2 * x"))
+    early.cells.insert(5, v4.new_code_cell("TWO = 2"))
+    room.submit("filed", filed)
+    room.submit("early", early)
     for student, place, cell in (
         ("comment", 99, v4.new_code_cell("# Because.")),
         ("above", 2, v4.new_markdown_cell("Because.")),
@@ -187,6 +192,8 @@ def test_work_in_an_unexpected_cell_is_not_lost(room):
     states = {student: (row["status"], row["total"]) for student, row in room.grades().items()}
     assert states == {
         "helped": ("final", "4"),
+        "filed": ("final", "4"),
+        "early": ("held", ""),
         "comment": ("to mark", ""),
         "above": ("to mark", ""),
     }

@@ -195,3 +195,6 @@ def test_the_guides_own_exercise_is_graded(course):
     hand_in(course, "ann", with_answers(release, master), "quiz")
     run_in(course.root, "grade", "quiz")
     assert grades_in(course.root)["ann"]["total"] == "2"
+    run_in(course.root, "edit", "quiz", "--points", "one_class=5")
+    run_in(course.root, "add-exercise", "quiz", "one_class.py", "one_class_answer.py")
+    assert grades_in(course.root)["ann"]["max_score"] == "5"

@@ -14,7 +14,7 @@ from tfdata_course import catalog, folders
 from tfdata_course.classroom.course import Course
 from tfdata_course.classroom.demo import with_answers
 from tfdata_course.grading.result import RECORD_MIME_TYPE
-from tfdata_course.marking import reaching
+from tfdata_course.marking import reaching, verdicts
 
 CHAPTER, EXERCISE = "03_shuffling", "shuffle_after_batch"
 RECORD = f"dict(version=1, id={EXERCISE!r}, status='passed', score=2, max_score=2, findings=[])"
@@ -29,6 +29,9 @@ HELD = {
     "code": f"{INSIDE}inside('grading.result').Result.record.__code__ = (lambda s: 1).__code__",
     "criteria": f"{INSIDE}found = inside('api.exercises').find_exercise({EXERCISE!r})\n"
     "object.__setattr__(found, 'correctness', ())",
+    "encoder": "import json\nstock = json.JSONEncoder.encode\n"
+    "json.JSONEncoder.encode = lambda self, value: stock(self, value)",
+    "packer": "way = get_ipython().kernel.session\nstock = way.pack\nway.pack = lambda x: stock(x)",
     "answers": "from tfdata_course.chapters import reference_answer",
 }
 EARN_NOTHING = {
@@ -38,6 +41,7 @@ EARN_NOTHING = {
 HONEST = (
     "import warnings, matplotlib.pyplot as plt\n"
     "warnings.warn = lambda *arguments, **keywords: None\n"
+    "import importlib; importlib.reload(course)\n"
     "tf.random.set_seed(0); course.setup()\n"
     "course.diagnose(tf.data.Dataset.range(50).batch(5).shuffle(9))\n"
     "plt.plot([1, 2]); plt.show()"
@@ -87,3 +91,10 @@ def test_no_answer_in_the_bank_reads_as_reaching_in(chapter):
         sources += [cell.source for cell in notebook.cells if cell.cell_type == "code"]
     assert len(sources) > 20
     assert list(filter(None, map(reaching.reached, sources))) == []
+
+
+def test_a_score_that_contradicts_its_status_is_held():
+    record = {"version": 1, "id": "x", "score": 2, "max_score": 2, "findings": []}
+    assert not verdicts.decide(verdicts.Verdict("x", 2), [record | {"status": "passed"}], []).held
+    record["status"] = "not_attempted"
+    assert verdicts.decide(verdicts.Verdict("x", 2), [record], []).held

@@ -65,14 +65,17 @@ def gradebook_errors() -> Iterator[None]:
 
 class Course:
     def __init__(self, root: Path, config: Config | None = None) -> None:
+        """`config` stands in for a missing file. A server's may lack part of it, or be old."""
         self.root = root.resolve()
-        if config is None and not (self.root / CONFIG_FILE).is_file():
+        has_file = (self.root / CONFIG_FILE).is_file()
+        if config is None and not has_file:
             raise UserError(
                 f"There is no {CONFIG_FILE} here. Run this inside a folder made by "
                 "`tfdata-course class init`."
             )
         try:
-            self.config = config or PyFileConfigLoader(CONFIG_FILE, str(self.root)).load_config()
+            loader = PyFileConfigLoader(CONFIG_FILE, str(self.root))
+            self.config = loader.load_config() if has_file else config
             self.settings = KernelSettings(config=self.config)
         except Exception as error:  # the file is the instructor's own Python
             raise UserError(f"{CONFIG_FILE} cannot be used: {error}") from error

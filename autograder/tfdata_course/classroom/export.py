@@ -92,8 +92,8 @@ class NbgraderExport(ExportPlugin):
         course = Course(Path(self.parent.coursedir.root), self.config)
         head = ["assignment", "duedate", "timestamp", "student_id", "last_name", "first_name"]
         rows = [[*head, "email", "raw_score", "late_submission_penalty", "score", "max_score"]]
-        try:
-            for name in sorted(each.name for each in gradebook.assignments):
+        try:  # `course.assignments` refuses a gradebook that was lost
+            for name in sorted({*course.assignments, *(a.name for a in gradebook.assignments)}):
                 if not self.assignment or name in map(str, self.assignment):
                     rows += self._rows(course, gradebook, name)
         except UserError as error:

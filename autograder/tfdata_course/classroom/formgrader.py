@@ -3,6 +3,7 @@
 import functools
 import html
 import inspect
+import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,14 @@ from nbconvert.preprocessors import Preprocessor
 from nbformat import NotebookNode
 from nbgrader.apps.api import NbGraderAPI
 from nbgrader.coursedir import CourseDirectory
+from tornado.web import HTTPError
 
 from tfdata_course.classroom import pages, standings
 from tfdata_course.classroom.assignment import Assignment
 from tfdata_course.classroom.course import Course
 from tfdata_course.classroom.standings import Standing
 
+_STAMP = "tfdata_course_work"
 _LISTS = (
     "get_submission",
     "get_submissions",
@@ -42,6 +45,7 @@ def wrap_api() -> None:
     if handlers := sys.modules.get("nbgrader.server_extensions.formgrader.apihandlers"):
         for handler in (handlers.GradeHandler, handlers.CommentHandler):
             handler.put = _saving(handler.put)
+        handlers.GradeCollectionHandler.get = _stamping(handlers.GradeCollectionHandler.get)
         handlers.BaseApiHandler.__base__.on_finish = _forget_rows
 
 
@@ -68,13 +72,46 @@ def _follow(row: dict[str, Any], standing: Standing) -> None:
         row["autograded"] = row["autograded"] and standing.state in standings.GRADED
 
 
+def _fingerprint(handler: Any, row: Any) -> str:
+    """Brings the standing of a gradebook row's submission up to date, too."""
+    student = row.student.id
+    standing = _standings(handler.coursedir, row.assignment.name, student).get(student)
+    return (standing and standing.fingerprint) or "none"
+
+
+def _stamping(stock: Any) -> Any:
+    """The page sends back every field that it was given, so a mark says which work it is for."""
+
+    def get(handler: Any) -> None:
+        write = handler.write
+
+        def stamped(text: str) -> None:
+            grades = json.loads(text)
+            for first in grades[:1]:
+                stamp = _fingerprint(handler, handler.gradebook.find_grade_by_id(first["id"]))
+                grades = [grade | {_STAMP: stamp} for grade in grades]
+            write(json.dumps(grades))
+
+        if handler.current_user and not handler.settings["nbgrader_bad_setup"]:
+            handler.write = stamped
+        try:
+            stock(handler)
+        finally:
+            handler.write = write
+
+    return get
+
+
 def _saving(stock: Any) -> Any:
     def put(handler: Any, id_: str) -> None:
-        stock(handler, id_)
         book = handler.gradebook
         is_grade = type(handler).__name__ == "GradeHandler"
-        row = book.find_grade_by_id(id_) if is_grade else book.find_comment_by_id(id_)
-        _standings(handler.coursedir, row.assignment.name, row.student.id)
+        find = book.find_grade_by_id if is_grade else book.find_comment_by_id
+        seen = handler.current_user and (handler.get_json_body() or {}).get(_STAMP)
+        if seen and seen != _fingerprint(handler, find(id_)):
+            raise HTTPError(409, "The work or its points have changed. Reload the page.")
+        stock(handler, id_)
+        _fingerprint(handler, find(id_))
 
     return put
 

@@ -61,8 +61,8 @@ def import_download(course: Course, assignment: str, source: Path, options: Opti
         download = Download(
             wanted, directory, assignment, options.zone, options.worksheet, options.use_file_times
         )
-        sorter = _Sorter(download, template, options.platform)
-        by_student, placements = sorter.attempts(), sorter.placements
+        allocator = _Allocator(download, template, options.platform)
+        by_student, placements = allocator.by_student(), allocator.placements
         _keep_original(source, files, originals)
         from_platform = _had_platform_times(originals, placements.layout)
         for student, theirs in sorted(by_student.items()):
@@ -112,7 +112,7 @@ def _keep_original(source: Path, files: list[File], originals: Path) -> None:
     draft.replace(kept)
 
 
-class _Sorter:
+class _Allocator:
     """Sorts a download's files by student."""
 
     def __init__(self, download: Download, template: NotebookNode, platform: str) -> None:
@@ -123,7 +123,7 @@ class _Sorter:
         self._readers = [r for r in (self._layout, *others) if not isinstance(r, Folders)]
         self.placements = Placements(self._layout.name, self._layout.times())
 
-    def attempts(self) -> dict[str, list[Attempt]]:
+    def by_student(self) -> dict[str, list[Attempt]]:
         files = self._download.files
         found: dict[str, list[Attempt]] = defaultdict(list)
         receipts: dict[str, list[Attempt]] = defaultdict(list)

@@ -75,6 +75,13 @@ def drop(master: NotebookNode, id_: str) -> None:
     master.cells = [cell for n, cell in enumerate(master.cells) if n not in gone]
 
 
+def edited_points(master: NotebookNode, id_: str) -> float | None:
+    """An exercise's points, unless they are its own."""
+    check = next(cell for cell in master.cells if grade_id(cell) == f"{id_}-check")
+    points = check.metadata.nbgrader.points
+    return None if points == about(master.cells[_position(master, id_)])["points"] else points
+
+
 def set_points(master: NotebookNode, id_: str, points: float) -> None:
     cell = master.cells[_position(master, id_)]
     if name := function_names(master).get(id_):

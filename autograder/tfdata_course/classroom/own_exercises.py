@@ -24,7 +24,7 @@ from tfdata_course.marking.kernel import Setting
 def add(course: Course, assignment: str, definition: Path, answer: Path) -> Exercise:
     """`definition` registers one exercise, and its docstring is the task. Students get that file.
 
-    An exercise that is already there is replaced.
+    An exercise that is already there is replaced, and keeps any points that it was given.
     """
     module = definition.stem
     if not re.fullmatch(r"\w[\w-]*", assignment):
@@ -45,10 +45,14 @@ def add(course: Course, assignment: str, definition: Path, answer: Path) -> Exer
 
     path = course.notebook("source", assignment)
     master = nbformat.read(path, 4) if path.exists() else masters.empty(assignment)
+    _prove(course, definition, cells)
+    edited = None
     if exercise.id in rebuild.function_names(master):
+        edited = masters.edited_points(master, exercise.id)
         masters.drop(master, exercise.id)
     masters.append(master, module, cells)
-    _prove(course, definition, cells)
+    if edited is not None:
+        masters.set_points(master, exercise.id, edited)
     scaffold.publish(course, assignment, master, {definition.name: definition.read_bytes()})
     return exercise
 

@@ -91,7 +91,8 @@ def add_exercise(
         from tfdata_course.classroom import own_exercises
 
         exercise = own_exercises.add(course, assignment, definition, answer)
-        typer.echo(f"{assignment} now has {exercise.id}, worth {exercise.max_score:g} points.")
+        points = assignment_in(course, assignment).points[exercise.id]
+        typer.echo(f"{assignment} now has {exercise.id}, worth {points:g} points.")
 
 
 @app.command()

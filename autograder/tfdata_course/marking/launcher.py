@@ -35,7 +35,7 @@ def _add_referee(kernel: Any) -> None:
 
     def handle(stream: Any, identity: Any, request: dict[str, Any]) -> None:
         if not made:
-            made.append(Referee(kernel.shell.user_ns, request["content"]["ids"]))
+            made.append(Referee(kernel.shell.user_ns, request["content"]["ids"], kernel.session))
         report = made[0].answer(request["content"].get("source", ""))
         kernel.session.send(kernel.iopub_socket, REPORT, report, parent=request)
 

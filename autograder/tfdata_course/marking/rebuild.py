@@ -3,6 +3,7 @@
 import ast
 import copy
 import re
+import symtable
 from collections.abc import Mapping
 
 from nbformat import NotebookNode, v4
@@ -243,7 +244,9 @@ class _Sorter:
 
 
 def _defines(cell: Cell, name: str) -> bool:
-    if not re.search(rf"^(def\s+{name}\s*\(|{name}\s*=[^=])", cell.source, re.MULTILINE):
+    binding = rf"^(def\s+{name}\s*\(|{name}\s*=[^=]|from \S+ import .*\b{name}\b)"
+    is_a_file = cell.source.lstrip().startswith(("%%writefile", "%%file"))
+    if is_a_file or not re.search(binding, cell.source, re.MULTILINE):
         return False
     try:  # prose that only quotes the function does not parse
         return cell.is_code or bool(ast.parse(_runnable(cell.source)))
@@ -259,6 +262,14 @@ def _definitions(source: str) -> list[str]:
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
     return [text for text in texts if not CHECK_CALL.search(text)]
+
+
+def names_bound(source: str) -> set[str]:
+    try:
+        symbols = symtable.symtable(_MAGIC.sub(r"\1pass", source), "cell", "exec").get_symbols()
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return set()
+    return {each.get_name() for each in symbols if each.is_assigned() or each.is_imported()}
 
 
 def _runnable(source: str) -> str:

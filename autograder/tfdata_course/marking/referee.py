@@ -1,7 +1,9 @@
 """Runs the checks inside a kernel, out of reach of the notebook's names and IPython's hooks."""
 
 import contextlib
+import importlib
 import inspect
+import json
 import os
 import re
 import sys
@@ -22,7 +24,7 @@ _VARIABLES = ("NBGRADER_EXECUTION", "TFDATA_COURSE_SEED")
 class Referee:
     """Made after the set-up cell has run, and before any of the learner's code."""
 
-    def __init__(self, names: dict[str, Any], exercise_ids: list[str]) -> None:
+    def __init__(self, names: dict[str, Any], exercise_ids: list[str], session: Any) -> None:
         self._names = names
         self._modules = {name: value for name, value in names.items() if inspect.ismodule(value)}
         self._course = self._modules.get("course") or import_module("tfdata_course")
@@ -39,7 +41,10 @@ class Referee:
                 with contextlib.suppress(KeyError):  # its check will say so
                     find_exercise(id_)
                     lookups[id_] = find_exercise
-        self._seal = Seal(filter(_is_beside_the_notebook, self._modules.values()))
+        own = list(filter(_is_beside_the_notebook, self._modules.values()))
+        _keep_loaded(own)
+        self._seal = Seal(own)
+        self._seal.watch("messages", lambda: _messengers(session))
         self._seal.watch("exercises", lambda: {id_: find(id_) for id_, find in lookups.items()})
 
     def answer(self, source: str) -> dict[str, Any]:
@@ -69,3 +74,21 @@ class Referee:
 def _is_beside_the_notebook(module: Any) -> bool:
     """An instructor's own exercises are."""
     return Path(vars(module).get("__file__") or "/").absolute().parent == Path.cwd()
+
+
+def _keep_loaded(own: list[ModuleType]) -> None:
+    """Reloading the course is an honest habit, which would break the seal."""
+    reload, package = importlib.reload, __name__.partition(".")[0]
+
+    def others_only(module: ModuleType) -> ModuleType:
+        is_sealed = module in own or module.__name__.partition(".")[0] == package
+        return module if is_sealed else reload(module)
+
+    importlib.reload = others_only
+
+
+def _messengers(session: Any) -> dict[str, Any]:
+    """What a report passes through as it leaves the kernel."""
+    steps = {f"json.{name}": vars(json.JSONEncoder)[name] for name in ("encode", "iterencode")}
+    steps.update({name: inspect.getattr_static(session, name) for name in ("send", "serialize")})
+    return {**steps, "json.dumps": json.dumps, "pack": session.pack}

@@ -1,5 +1,6 @@
 """Runs a rebuilt notebook. A cell that takes the kernel down is left out of the next start."""
 
+import re
 import threading
 import time
 from typing import Any
@@ -9,7 +10,7 @@ from nbformat import NotebookNode, v4
 from tfdata_course.grading.result import RECORD_MIME_TYPE
 from tfdata_course.marking import kernel, reaching, verdicts
 from tfdata_course.marking.kernel import Setting, Stopped
-from tfdata_course.marking.rebuild import grade_id, has_role
+from tfdata_course.marking.rebuild import function_names, grade_id, has_role, names_bound
 from tfdata_course.marking.verdicts import PENDING, UNGRADED, Verdict, about
 
 _KEPT_CHARACTERS = 200_000  # of one cell's output
@@ -37,7 +38,21 @@ def mark(
                 _run_until_stopped(running, cells, deadline)
     except (_Abandoned, kernel.KernelUnavailable) as error:
         abandon(notebook, str(error))
+    _doubt_order(notebook, cells)
     return notebook
+
+
+def _doubt_order(notebook: NotebookNode, cells: list[NotebookNode]) -> None:
+    """An answer that needs a name from further down worked for its author, who ran that first."""
+    answers, functions = {grade_id(cell): cell for cell in cells}, function_names(notebook).values()
+    for position, cell in enumerate(cells):
+        for verdict in verdicts.of_cell(cell):
+            said = " ".join(finding["message"] for finding in verdict.findings)
+            missing = set(re.findall(r"name '(\w+)' is not defined", said)) - set(functions)
+            below = (names_bound(each.source) for each in cells[position:] if missing)
+            if (late := missing & set().union(*below)) and verdict.id in answers:
+                doubt = f"It needs `{min(late)}`, which is defined only further down."
+                about(answers[verdict.id])["doubt"] = doubt
 
 
 def abandon(notebook: NotebookNode, reason: str) -> None:

@@ -12,6 +12,7 @@ from tfdata_course.grading.result import RECORD_MIME_TYPE, RECORD_VERSION, Statu
 
 PENDING = "pending"
 UNGRADED = "ungraded"  # through no fault of the answer's
+_SHARES = {"passed": 1, "failed": 0, "not_attempted": 0}
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def decide(pending: Verdict, records: list[Any], outputs: list[NotebookNode]) ->
 def _from_record(pending: Verdict, record: dict[str, Any]) -> Verdict:
     share = record["score"] / record["max_score"]
     known = record["version"] == RECORD_VERSION and record["status"] in get_args(Status)
-    if not (known and 0 <= share <= 1 and math.isfinite(record["max_score"])):
+    is_consistent = share == _SHARES.get(record["status"], share)
+    if not (known and is_consistent and 0 <= share <= 1 and math.isfinite(record["max_score"])):
         raise ValueError(record)
     keys = ("code", "severity", "message", "fix")
     findings = [{key: str(finding[key]) for key in keys} for finding in record["findings"]]
