@@ -1,8 +1,8 @@
-"""Every untimed answer, and one right and one slow for each timed exercise.
+"""Every untimed right answer, one wrong answer for each finding of each exercise, and one right and
+one slow answer for each timed exercise.
 
 Each has fixed inputs here; benchmarks/answer_bank.py runs them all on fresh ones.
-CHAPTER=03 narrows this file to one chapter, and
-ALL_ANSWERS=1 adds the other timed answers.
+CHAPTER=03 narrows this file to one chapter, and ALL_ANSWERS=1 adds the rest of the bank.
 """
 
 import os
@@ -23,14 +23,14 @@ BANK = [known for name in CHAPTERS for known in answers_of(name)]
 
 
 def cases():
-    timed_already = set()
-    for known in BANK:
+    kinds = set()
+    for known in reversed(BANK):  # the newest are the subtlest
         # Wrong data never reaches the clock.
-        if not EXERCISES[known.exercise].timed or known.status == "failed":
-            yield pytest.param(known, id=str(known))
-        elif (known.exercise, known.status) not in timed_already or os.getenv("ALL_ANSWERS"):
-            timed_already.add((known.exercise, known.status))
-            yield pytest.param(known, id=str(known), marks=pytest.mark.slow)
+        is_timed = EXERCISES[known.exercise].timed and known.status != "failed"
+        kind = known.exercise, known.status, is_timed or known.code or str(known)
+        if kind not in kinds or os.getenv("ALL_ANSWERS"):
+            kinds.add(kind)
+            yield pytest.param(known, id=str(known), marks=[pytest.mark.slow] * is_timed)
 
 
 @pytest.mark.parametrize("known", list(cases()))

@@ -22,7 +22,7 @@ import tensorflow as tf
 #
 # `examples` holds `(ids, label)` pairs. `ids` is an int32 vector with one id for each word of a
 # question, and `label` is an int32 too. This vocabulary came from someone else's tokeniser, and in it **0
-# is a real word**: the commonest one.
+# is a real word**: the commonest one. `pad_id` is the id of no word.
 #
 # Return batches of `batch_size` pairs in the same order, the short last batch included. Keep only the
 # first `max_length` ids of each question, and pad on the right with `pad_id` to make a dense matrix.

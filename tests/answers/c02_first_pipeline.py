@@ -353,3 +353,9 @@ spoiled("wrap_generator", spoilers.position_kept)
 @wrong("wrap_generator", "kept-in-memory")
 def bottomless_prefetch(read_questions, max_words):
     return reference_answer("wrap_generator")(read_questions, max_words).prefetch(10**6)
+
+
+@wrong("double_batching", "wrong-batch-size")
+def left_alone_if_the_first_fits(old_photos, new_photos, batch_size):
+    ds = old_photos.concatenate(new_photos)
+    return ds if len(next(iter(ds))[1]) == batch_size else ds.rebatch(batch_size)

@@ -135,6 +135,7 @@ def _joins(rng: Rng) -> list[tuple[int, ...]]:
         (*uneven, late, size, size),
         (*again, late, size, size),
         (*exact, 3 * exact[1], exact[1], exact[1]),
+        (*exact, 3 * exact[1] + 2, exact[1], exact[1]),
         (*short, 2, size, size),
         (*large, 50, 64, size),
     ]
