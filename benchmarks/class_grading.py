@@ -7,7 +7,6 @@ The baseline is `nbgrader autograde` with its stock preprocessors, so without th
 """
 
 import json
-import random
 import subprocess
 import sys
 import tempfile
@@ -18,7 +17,7 @@ from pathlib import Path
 import psutil
 import typer
 
-from tfdata_course import catalog
+from benchmarks.checks_alone import solved_by_each
 from tfdata_course.classroom import demo, scaffold
 from tfdata_course.classroom.course import CONFIG_FILE, Course
 from tfdata_course.marking import sandbox
@@ -35,15 +34,11 @@ class Run:
 
 
 def make_class(root: Path, chapter: str, size: int) -> Course:
-    """Each student has the reference answers to a random share of the exercises."""
     course, _ = scaffold.init(root, [chapter])
     release, master = (
         json.loads(course.notebook(step, chapter).read_bytes()) for step in ("release", "source")
     )
-    ids = [entry.id for entry in catalog.entries().values() if entry.chapter == chapter]
-    rng = random.Random(0)
-    for number in range(size):
-        solved = rng.sample(ids, rng.randint(0, len(ids)))
+    for number, solved in enumerate(solved_by_each(chapter, size)):
         path = course.notebook("submitted", chapter, f"student{number:03}")
         path.parent.mkdir(parents=True)
         path.write_text(json.dumps(demo.with_answers(release, master, solved)), encoding="utf-8")
@@ -88,6 +83,10 @@ def main(
         ratio, same = stock.seconds_each / ours.seconds_each, stock.scores == ours.scores
         print(f"Throughput {ratio:.2f}× (target {TARGET}×); scores {'equal' if same else 'DIFFER'}")
         met = ratio >= TARGET and same
+        start, alone = time.monotonic(), [sys.executable, "-m", "benchmarks.checks_alone"]
+        subprocess.run([*alone, chapter, str(submissions), str(jobs)], check=True)
+        floor = (time.monotonic() - start) / submissions
+        print(f"The checks alone take {floor:.1f} s each: {stock.seconds_each / floor:.2f}×")
         if scale:
             large = measure(
                 label, make_class(Path(folder, "large"), chapter, scale), chapter, grade

@@ -1,6 +1,7 @@
 """A learner's first minutes, in Chromium."""
 
 import os
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -53,9 +54,10 @@ def screenshot(page, name):
         browser.screenshot(page, f"{name}-{theme.lower()}")
 
 
-def test_fail_hint_fix_pass_and_see_progress(page):
+def test_fail_hint_fix_pass_and_see_progress(page, tmp_path):
     panel = page.locator("#jp-main-dock-panel")
     expect(panel).to_contain_text("0 of ")
+    expect(page.get_by_role("menuitem", name="Nbgrader")).to_have_count(0)
     screenshot(page, "start")
     panel.locator("tr", has_text="Shuffling").get_by_role("link", name="exercises").click()
     expect(panel).to_contain_text("Batches that never change")
@@ -69,14 +71,29 @@ def test_fail_hint_fix_pass_and_see_progress(page):
 
     command(page, "notebook:insert-cell-below")
     current(page).locator(".jp-mod-active .cm-content", has_not_text="check").click()
-    page.keyboard.insert_text('course.hint("shuffle_after_batch")')
+    page.keyboard.insert_text('course.hint("shuffle_after_batch"); course.hint("zip_shuffled", 2)')
     page.keyboard.press("ControlOrMeta+Enter")
+    expect(cell(page, "course.hint").locator(".jp-OutputArea-output")).to_have_count(2)
     expect(panel).to_contain_text("Hint 1 of 3")
     screenshot(page, "failing")
+
+    endless = "def training_batches(*given):\n    open('began', 'w').close()\n    while True: pass"
+    run(page, "def training_batches", endless)
+    run(page, check)
+    deadline = time.monotonic() + 90
+    while not (tmp_path / "work/exercises/began").exists():
+        assert time.monotonic() < deadline
+        page.wait_for_timeout(100)
+    command(page, "notebook:interrupt-kernel")
+    expect(cell(page, check)).to_contain_text("needs no restart. See line")
+    expect(cell(page, check).locator(".jp-OutputArea-output").last).to_have_text("Stopped.")
+    screenshot(page, "stopped")
 
     run(page, "def training_batches", catalog.entries()["shuffle_after_batch"].solution)
     run(page, check)
     expect(cell(page, check)).to_contain_text("✓ Passed")
+    wait_for_kernel(page)
+    expect(cell(page, check).locator(".jp-OutputArea-output")).to_have_count(1)
     screenshot(page, "passing")
 
     page.get_by_role("tab", name="00_start.ipynb").click()
@@ -84,3 +101,5 @@ def test_fail_hint_fix_pass_and_see_progress(page):
     run(page, "course.progress()")
     expect(panel).to_contain_text("1 of ")
     expect(panel).to_contain_text("Resume at")
+    panel.get_by_text("Resume at").get_by_role("link").click()
+    expect(page.locator(".jp-Cell.jp-mod-active:visible")).to_contain_text("def paired_batches")

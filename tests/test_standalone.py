@@ -80,8 +80,31 @@ def test_drive_keeps_the_upload_for_the_next_runtime(installs, missing, uploads,
     run_cell(keep=True)
     pathlib.Path(WHEEL).unlink()
     run_cell(keep=True)
-    assert len(uploads) == 1 and "MyDrive" in installs[1]
+    assert len(uploads) == 1 and installs[1].endswith(WHEEL)
     assert "lost" not in capsys.readouterr().out
+
+
+def test_drive_can_be_turned_on_after_the_install(installs, uploads, monkeypatch, tmp_path):
+    with monkeypatch.context() as patch:
+        patch.setattr(importlib.util, "find_spec", lambda name: None)
+        run_cell()
+    run_cell(keep=True)
+    assert len(installs) == 1 and (tmp_path / "drive/MyDrive/tfdata-course" / WHEEL).exists()
+
+
+def test_a_renamed_wheel_is_installed_and_kept_under_its_own_name(installs, missing, uploads):
+    pathlib.Path(WHEEL.replace(".whl", " (1).whl")).touch()
+    run_cell(keep=True)
+    assert installs[0].endswith(WHEEL)
+    assert [path.name for path in pathlib.Path("drive").rglob("*.whl")] == [WHEEL]
+
+
+def test_a_file_that_pip_refuses_is_not_kept(installs, missing, uploads, monkeypatch):
+    refusal = subprocess.CompletedProcess([], 1, stderr=b"not a wheel")
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: refusal)
+    with pytest.raises(SystemExit, match="not a wheel"):
+        run_cell(keep=True)
+    assert not list(pathlib.Path("drive").rglob("*.whl"))
 
 
 def test_elsewhere_it_says_what_it_needs(installs, missing):

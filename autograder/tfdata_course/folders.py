@@ -16,9 +16,9 @@ def course_root() -> Path:
     return packaged if packaged.is_dir() else _PACKAGE.parents[1]
 
 
-def home() -> Path:
+def home(on_drive: bool = True) -> Path:
     """The folder of the progress file."""
-    default = _ON_DRIVE if _ON_DRIVE.is_dir() else platformdirs.user_data_dir(_NAME)
+    default = _ON_DRIVE if on_drive and _ON_DRIVE.is_dir() else platformdirs.user_data_dir(_NAME)
     return Path(os.environ.get("TFDATA_COURSE_HOME") or default)
 
 

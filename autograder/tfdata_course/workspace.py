@@ -80,11 +80,10 @@ def update(folder: Path) -> Changes:
     return changes
 
 
-def restore(folder: Path, chapter: str) -> tuple[Path, Path | None]:
-    """Put back a chapter's exercises. Returns the notebook, and where the old one went."""
+def restore(folder: Path, name: str) -> tuple[Path, Path | None]:
+    """Put back one of the course's notebooks. Returns it, and where the old one went."""
     if not is_working_folder(folder):
         raise UserError(f"{folder} is not a working folder. Name yours with --folder.")
-    name = f"exercises/{chapter}.ipynb"
     source = _shipped_notebooks()[name]
     copied, target, backup = _read_manifest(folder), folder / name, None
     if target.exists():

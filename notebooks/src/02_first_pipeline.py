@@ -361,8 +361,8 @@ draw.epoch_times(
 # %% [markdown]
 # No: the half-way house is the slowest by far. `from_generator` does not trace your generator. It
 # calls back into Python for every element, under the GIL, and pays a toll each time. It also ties
-# the pipeline to this Python process, so it cannot be saved or sent to another machine. It is a good
-# bridge, for a database client, say. If you must stay on it, yield big pieces.
+# the pipeline to this Python process, so its graph cannot be sent to another machine, though `save`
+# can still write out its elements. It is a good bridge, for a database client, say. If you must stay on it, yield big pieces.
 #
 # Plain slicing beats even step 3, as it did in chapter 1: this data is already in memory, and our
 # stages handle it one example at a time. What step 3 buys is a pipeline that later chapters can

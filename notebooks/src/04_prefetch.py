@@ -107,7 +107,8 @@ course.compare(
 # Whatever separates the first two is noise, and a range that includes 1 says just that. By this
 # standard `prefetch` has done little or nothing, and a benchmark like this one has convinced many
 # people that it never does. But this pipeline only slices an array. **A trivial input hides every
-# difference**, because there is no waiting to remove.
+# difference**, because there is no waiting to remove. There is a second reason, which the next
+# section uncovers: "plain" is not as plain as it looks.
 #
 # ## Give it something to hide
 #
@@ -132,7 +133,8 @@ draw.timelines({"no prefetch in the code": watch(slow_batches, gpu_step, storage
 # About every 10. Batch 2 loads while batch 1 trains, and we never asked for that.
 #
 # Before it runs a pipeline, tf.data rewrites it, and one rewrite **injects a `prefetch`** at the
-# end. Tutorials that promise to double your speed with a last `.prefetch()` were written before
+# end, unless the last stage runs ahead by itself, as a parallel `map` does, or one that has been
+# fused with the `batch` after it. Tutorials that promise to double your speed with a last `.prefetch()` were written before
 # it existed. To see what the line does, we have to take the safety net away, and settings like
 # that live in a `tf.data.Options` object.
 

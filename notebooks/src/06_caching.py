@@ -349,10 +349,10 @@ print(f"The step alone could take {32 / 0.005:,.0f} images a second.")
 # for each core, and prefetching hides the step behind the decoding. How much you get depends on
 # your machine, and on a single core parallel calls buy nothing.
 #
-# The solid bars start higher and climb less, because with the defaults TensorFlow has already made
-# the stateless `map` parallel and added a `prefetch` at the end. If you ever added those two and saw
-# no change, this is why. Write them anyway: the first rewrite stops applying as soon as a function
-# holds a random op or a `py_function`.
+# The solid bars start higher and gain little or nothing from the next two rungs. With the defaults,
+# TensorFlow has already made the stateless `map` parallel, so it runs ahead of the step. If you ever
+# added those two and saw no change, this is why. Write them anyway: that rewrite stops applying as
+# soon as a function holds a random op or a `py_function`.
 #
 # The last rung is the one that TensorFlow will never add for you, since only you know what is safe
 # to replay. It brings the pipeline close to the step's own limit, printed above. Once you are there,

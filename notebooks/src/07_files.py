@@ -295,8 +295,8 @@ draw.orders(
 )
 
 # %% [markdown]
-# A file is opened only when one of the open ones runs out. `flat_map` is the special case
-# `cycle_length=1`.
+# A file is opened only when one of the open ones runs out. (With `num_parallel_calls`, further files
+# are opened early and read ahead.) `flat_map` is the special case `cycle_length=1`.
 #
 # Now move the shards to the basement. **This part is simulated:** the files are real, but `SlowStorage`
 # makes every request for 100 records wait 15 ms, as a distant server might.

@@ -254,8 +254,8 @@ print("one window is a", type(cuts["shift=1"].element_spec).__name__)
 #
 # The last line holds a second surprise. A window is not a tensor but a small *dataset*, which a model cannot
 # read. Batching a window by its own size turns it into a dataset of one tensor, and `flat_map` joins those up.
-# Here is the whole recipe, on a year of hourly temperatures from Seattle (an unusually smooth one, as you will see): from the last day, forecast the next
-# twelve hours.
+# Here is the whole recipe, on a typical year of hourly temperatures in Seattle. They appear to be averages over
+# many years, and are far smoother than real weather. From the last day, forecast the next twelve hours.
 
 # %%
 temperatures = data.seattle_temperatures()
@@ -354,7 +354,8 @@ draw.rare_share(
 # None of it. The urgent questions are used up within the first few batches, and the sampler quietly carries on
 # with what is left. Nothing has been balanced: the model meets every urgent question at the start, and has
 # the rest of the epoch to forget them. Each class needs its own `repeat()`. The stream is then endless, so `fit` needs
-# `steps_per_epoch`. (`stop_on_empty_dataset=True` ends the epoch at the first empty class instead.)
+# `steps_per_epoch`. (`stop_on_empty_dataset=True` ends the epoch at the first empty class instead.) Unless you
+# pass `rerandomize_each_iteration=True`, the sampler makes the same picks in every pass, even with no seed.
 #
 # Here is what each choice does to a model, after a short run of 40 steps. The held-out questions are *not*
 # balanced: they have to look like next week's.

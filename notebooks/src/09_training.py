@@ -378,7 +378,9 @@ print(*{str(warning.message).split(".")[0] for warning in caught}, sep="\n")
 #
 # `repeat()` silences the warning and fills every epoch. For most training that is all you need, but
 # an "epoch" is now just five steps, and slides along the data. For true passes, leave
-# `steps_per_epoch` out, or make it exactly the number of batches.
+# `steps_per_epoch` out, or make it exactly the number of batches. If the dataset does not know its
+# own length, as after a `filter`, even the exact number needs `repeat()`: without it, every second
+# epoch is empty.
 #
 # ## What ships
 #
@@ -418,7 +420,7 @@ draw.accuracies(
 # | Runs on | the CPU, overlapping the step | the model's device, as part of the step |
 # | Can be cached | yes | no |
 # | Is exported | **no** | yes |
-# | Random layers | act on every dataset that you map them over | switch themselves off outside training |
+# | Random layers | `RandomFlip` and its kin always act; `Dropout` and `GaussianNoise` only if called with `training=True` | switch themselves off outside training |
 # | Suits | decoding, text, augmentation | scaling, and anything that serving needs |
 #
 # `whole` gets the best of both: train with the layer in the pipeline, then put the same layer in
@@ -493,8 +495,8 @@ for name, ds in pipelines.items():
 # outside the iterator, so TensorFlow refuses to save a position that it could not reproduce; so too
 # with `from_generator` and `py_function`. The stateless ops of [chapter 6](06_caching.ipynb) have no
 # such problem. If different random draws after a restart are fine by you, set the option
-# `experimental_external_state_policy` to `IGNORE`. Do not do that for a generator, which would start
-# again from its beginning.
+# `experimental_external_state_policy` to `IGNORE`. Even then `from_generator` raises: a Python
+# generator's position cannot be saved at all.
 #
 # ## Pitfalls
 #

@@ -204,7 +204,8 @@ for name, ds in {"prefetch": on_host, "prefetch_to_device": on_device}.items():
     print(f"{name:19} hands over a batch that is on {home(batch)}")
 
 # %% [markdown]
-# Three cautions. It must be the **last** stage. Its buffer takes device memory, which is the scarce
+# Three cautions. Make it the **last** stage, since later ones may copy the batch back. Its
+# buffer takes device memory, which is the scarce
 # kind, so keep it shallow. And the dataset no longer knows its length. It pays when the copy is a
 # noticeable part of a step, which means large inputs and a small model. Under a distribution
 # strategy ([chapter 11](11_scaling_out.ipynb)) leave it out, as the strategy does this for you.
@@ -323,7 +324,8 @@ draw.trace({name: logs / name for name in ("decoding", "cached")})
 # ### The same traces in TensorBoard
 #
 # TensorBoard shows all the rest, through a plug-in called XProf. The next cell starts it on this
-# machine only, checks that it can load the traces, and stops it.
+# machine only, checks that it can load the traces, and stops it. Colab has no XProf: run
+# `%pip install "xprof<3"` in a new cell there first.
 #
 # **Your turn:** set `keep_open=True`, and it appears below the cell and stays until you run the
 # cell again or stop the kernel. It has no password, so think twice on a shared machine.
@@ -399,8 +401,8 @@ draw.memory(
 # |---|---|---|
 # | You write | a stream, as a chain of stages | `__getitem__(i)`, in ordinary Python |
 # | Workers are | **threads** running C++ ops | **processes**, each running your Python |
-# | Python code | holds the GIL, so it does not scale | scales, at the cost of start-up and memory for each worker |
-# | Shuffling | a **buffer**, exact only if it holds everything | a permuted **index**, always exact |
+# | Python code | holds the GIL, so it scales only while it waits or is inside a library such as NumPy | scales, at the cost of start-up and memory for each worker |
+# | Shuffling | a **buffer**, exact only if it holds everything | a permuted **index**, exact; an `IterableDataset` needs a buffer too |
 # | Running ahead | `prefetch`, tuned for you | `prefetch_factor` batches a worker, tuned by you |
 # | To the device | `prefetch_to_device` | `pin_memory=True`, then `.to(device, non_blocking=True)` |
 #

@@ -4,6 +4,8 @@
 # One loader to write and four to mend, with nothing but NumPy. Read
 # [the lesson](../notebooks/01_python_batching.ipynb) first.
 #
+# **First run the cell of imports below,** now and whenever you come back.
+#
 # Each exercise has two cells: a function, and a check. **Run both before you change anything.** The
 # check shows what is wrong, with a picture of what the code did. Then edit the function, run its
 # cell again, and run the check again. You may try as often as you like.

@@ -3,9 +3,11 @@ import subprocess
 import sys
 
 import pytest
+import tensorflow as tf
 
 import tfdata_course as course
 from tests.answers.c03_shuffling import drops_last_batch, huge_buffer
+from tfdata_course import folders
 from tfdata_course.api import exercises
 from tfdata_course.display.feedback import result_html
 
@@ -39,6 +41,24 @@ def test_nothing_is_saved_under_nbgrader(monkeypatch):
 def test_progress_says_where_to_resume():
     course.check(ID, huge_buffer)
     assert "Next: zip_shuffled in 03_shuffling" in str(course.progress())
+
+
+def test_progress_resumes_at_the_latest_work():
+    for id_ in ("shuffled_apart", "five_faults", "shuffled_apart"):
+        exercises.saved_progress.save(id_, "failed")
+    exercises.saved_progress.save("five_faults", "not_attempted")
+    assert "01_python_batching.ipynb#cell-id=shuffled_apart" in course.progress()._repr_html_()
+
+
+def test_a_functions_name_suggests_its_exercise():
+    with pytest.raises(KeyError, match=ID):
+        course.hint("training_batches")
+
+
+def test_a_diagnosis_links_to_the_lesson_from_an_exercise(monkeypatch):
+    monkeypatch.chdir(folders.course_root() / "exercises")
+    report = course.diagnose(tf.data.Dataset.range(500).batch(5).shuffle(100))
+    assert 'href="../notebooks/03_shuffling.ipynb"' in report._repr_html_()
 
 
 def test_hints_come_in_steps(monkeypatch):

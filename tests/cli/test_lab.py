@@ -78,6 +78,15 @@ def test_restore_keeps_every_old_version(work, name):
     assert b"first try" in kept and b"second try" in kept
 
 
+@pytest.mark.parametrize("name", [LESSON, "notebooks/03", "03_shuffling.ipynb"])
+def test_restore_takes_the_lesson_if_that_is_named(work, name, monkeypatch):
+    monkeypatch.chdir(work / "notebooks")
+    for notebook in (LESSON, EXERCISES):
+        add_cell(work / notebook, "my notes")
+    assert "Reload Notebook" in cli("restore", name).output
+    assert [b"my notes" in (work / n).read_bytes() for n in (LESSON, EXERCISES)] == [False, True]
+
+
 def test_bad_folders_and_chapters_are_refused(work, tmp_path):
     (tmp_path / "file").touch()
     assert cli("lab", tmp_path / "file", "--copy-only").exit_code == 2

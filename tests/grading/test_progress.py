@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tfdata_course import folders
 from tfdata_course.grading import progress
 
 
@@ -48,3 +49,14 @@ def test_a_newer_format_is_left_alone():
     with pytest.raises(progress.UnreadableProgress, match="newer"):
         progress.save("one", "passed")
     assert json.loads(progress.path().read_text()) == {"version": 99}
+
+
+def test_progress_follows_to_drive(tmp_path, monkeypatch):
+    monkeypatch.delenv("TFDATA_COURSE_HOME")
+    monkeypatch.setattr(folders.platformdirs, "user_data_dir", lambda name: tmp_path / "runtime")
+    monkeypatch.setattr(folders, "_ON_DRIVE", tmp_path / "drive")
+    progress.save("one", "passed")
+    (tmp_path / "drive").mkdir()
+    progress.save("two", "failed")
+    stored = json.loads((tmp_path / "drive" / "progress.json").read_text())
+    assert stored["exercises"] == {"one": "passed", "two": "failed"}

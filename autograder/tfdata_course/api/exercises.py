@@ -46,10 +46,17 @@ def register(exercise: Exercise) -> Exercise:
     return exercise
 
 
+def _meant_by(given: object) -> list[str]:
+    """The exercises that have a function of this name, or else the nearest id."""
+    name = getattr(given, "__name__", str(given))
+    defining = [e.id for e in catalog.entries().values() if f"\ndef {name}(" in f"\n{e.solution}"]
+    return defining or difflib.get_close_matches(name.lower(), exercise_ids(), 1, cutoff=0)
+
+
 def find_exercise(exercise_id: str) -> Exercise:
     if exercise_id not in exercise_ids():
-        nearest = difflib.get_close_matches(str(exercise_id).lower(), exercise_ids(), 1, cutoff=0)
-        raise KeyError(f"There is no exercise {exercise_id!r}. Did you mean {nearest[0]!r}?")
+        meant = " or ".join(map(repr, _meant_by(exercise_id)))
+        raise KeyError(f"There is no exercise {exercise_id!r}. Did you mean {meant}?")
     if "tensorflow" not in sys.modules:
         setup()
     if exercise_id in _registered:
@@ -60,15 +67,23 @@ def find_exercise(exercise_id: str) -> Exercise:
 def check(exercise_id: str, answer: Answer) -> Result:
     """Judge a function by what it does, show feedback, and return the result."""
     exercise = find_exercise(exercise_id)
+    from tfdata_course.grading import mishaps
     from tfdata_course.grading.runner import run
+    from tfdata_course.measure.guard import Interrupted
 
     seed = os.environ.get("TFDATA_COURSE_SEED")
-    result = run(exercise, answer, int(seed) if seed else None)
+    try:
+        result = run(exercise, answer, int(seed) if seed else None)
+    except Interrupted as stop:
+        advice = mishaps.after_interrupt(stop, answer)
+        feedback.shown(feedback.notice("You stopped the check", advice))
+        raise
     if "NBGRADER_EXECUTION" in os.environ:
         # nbgrader gives 0 for any stderr in the cell, such as an earlier cell's late warning.
         clear_output()
     else:
         _save_progress(result)
+        feedback.do_not_echo(result)
     feedback.show_result(result)
     if os.environ.get("NBGRADER_EXECUTION") == "validate" and result.status != "passed":
         # Validate quotes a cell's stderr. Without any, it calls every shortfall partial credit.
@@ -91,7 +106,7 @@ def hint(exercise_id: str, step: int | None = None) -> str:
         step = min(_hints_taken[exercise_id], len(hints))
     if step not in range(1, len(hints) + 1):
         raise ValueError(f"{exercise_id} has hints 1 to {len(hints)}, not {step!r}")
-    return feedback.hint(hints[step - 1], step, len(hints))
+    return feedback.shown(feedback.hint(hints[step - 1], step, len(hints)))
 
 
 def solution(exercise_id: str) -> str:
@@ -108,4 +123,4 @@ def progress() -> feedback.Progress:
     """The best status reached on each exercise, by id."""
     saved = saved_progress.load()
     statuses = {id_: saved.get(id_, "not_attempted") for id_ in exercise_ids()}
-    return feedback.Progress(statuses, catalog.chapters())
+    return feedback.Progress(statuses, catalog.chapters(), worked_on=list(saved))

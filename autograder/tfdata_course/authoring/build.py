@@ -42,7 +42,8 @@ def exercise_notebooks(name: str) -> dict[Path, NotebookNode]:
 
 
 def _code(notebook: NotebookNode) -> list[NotebookNode]:
-    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+    """Less the set-up cell, which shows nothing here."""
+    return [cell for cell in notebook.cells[1:] if cell.cell_type == "code"]
 
 
 def write_lesson(name: str, rerun: bool) -> list[str]:

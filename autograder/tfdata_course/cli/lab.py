@@ -71,21 +71,38 @@ def _run_jupyterlab(folder: Path, browser: bool, port: int | None) -> None:
         os.environ["TFDATA_COURSE_SCRIPTS"] = sysconfig.get_path("scripts")
         shell = shlex.join(["bash", "--rcfile", str(Path(__file__).with_name("terminal.bashrc"))])
         arguments.append(f"--ServerApp.terminado_settings=shell_command={shell}")
+    if not (folder / "nbgrader_config.py").exists():  # a class's student needs nbgrader's menus
+        settings = [os.getenv("JUPYTER_CONFIG_PATH"), str(Path(__file__).with_name("self_study"))]
+        os.environ["JUPYTER_CONFIG_PATH"] = os.pathsep.join(filter(None, settings))
     os.chdir(folder)
     LabApp.launch_instance([f"--ServerApp.root_dir={folder}", *arguments])
 
 
+def _notebook_named(text: str) -> str:
+    """A chapter means its exercises, unless a path or the current folder says its lesson."""
+    path = Path(text)
+    page = f"notebooks/{path.stem}.ipynb"
+    if path.stem not in catalog.chapter_names() and (folders.course_root() / page).is_file():
+        return page
+    is_lesson = (path.absolute() if path.suffix else path).parent.name == "notebooks"
+    return f"{'notebooks' if is_lesson else 'exercises'}/{catalog.chapter_named(text)}.ipynb"
+
+
 def restore(
-    chapter: Annotated[str, typer.Argument(help="Its number or name, such as 3 or 03_shuffling.")],
+    chapter: Annotated[str, typer.Argument(help="Such as 3, or notebooks/03 for its lesson.")],
     folder: Annotated[Path | None, typer.Option(help=_FOLDER_HELP)] = None,
 ) -> None:
-    """Start a chapter's exercises again. Your version is kept beside the new one."""
+    """Start a chapter's exercises, or its lesson, again. Your version is kept beside it."""
     if folder is None:
         here = (Path.cwd(), Path.cwd().parent, Path(os.getenv("JUPYTER_SERVER_ROOT", ".")))
         folder = next(filter(workspace.is_working_folder, here), workspace.DEFAULT_FOLDER)
     with plain_errors():
-        notebook, backup = workspace.restore(folder.expanduser(), catalog.chapter_named(chapter))
+        notebook, backup = workspace.restore(folder.expanduser(), _notebook_named(chapter))
     typer.echo(f"Restored {notebook}" + (f"\nYour version is now {backup}" if backup else ""))
+    typer.echo(
+        "If it is open in JupyterLab, that tab still has your version. Keep any unsaved work with "
+        "File > Save Notebook As, then choose File > Reload Notebook from Disk."
+    )
 
 
 def clear_cache() -> None:

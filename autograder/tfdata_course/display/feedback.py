@@ -60,6 +60,29 @@ def show_result(result: Result) -> None:
         print(result_text(result))
 
 
+def shown(note: RichText) -> RichText:
+    """A notebook shows it now, whether or not it is the cell's last value."""
+    if in_notebook():
+        display(note)
+        do_not_echo(note)
+    return note
+
+
+def do_not_echo(value: object) -> None:
+    """Until this cell ends, a notebook shows nothing more for `value`."""
+    if not in_notebook():
+        return
+    shell: Any = get_ipython()
+    printers = shell.display_formatter.ipython_display_formatter.singleton_printers
+    printers[id(value)] = lambda value: None
+
+    def forget(result: object) -> None:
+        printers.pop(id(value), None)
+        shell.events.unregister("post_run_cell", forget)
+
+    shell.events.register("post_run_cell", forget)
+
+
 def hint(text: str, step: int, steps: int) -> RichText:
     heading = f"Hint {step} of {steps}"
     return RichText(f"{heading}: {text}", render("note.html", heading=heading, text=text, code=""))
@@ -77,16 +100,22 @@ def notice(heading: str, text: str) -> RichText:
 class Progress(dict[str, Status]):
     """The best status of each exercise, by id. It draws itself as a table of chapters."""
 
-    def __init__(self, statuses: Mapping[str, Status], chapters: Sequence[Chapter]) -> None:
+    def __init__(
+        self,
+        statuses: Mapping[str, Status],
+        chapters: Sequence[Chapter],
+        worked_on: Sequence[str] = (),  # the latest last
+    ) -> None:
         super().__init__(statuses)
-        self._chapters = chapters
+        self._chapters, self._worked_on = chapters, worked_on
 
     def _render(self, template: str) -> str:
         entries = [entry for chapter in self._chapters for entry in chapter.exercises]
         waiting = [entry for entry in entries if self[entry.id] != "passed"]
-        # Resume in the furthest chapter reached, so that skipping ahead is not held against anyone.
-        tried = [entry.chapter for entry in entries if self[entry.id] != "not_attempted"]
-        ahead = [entry for entry in waiting if entry.chapter >= max(tried, default="")]
+        places = {entry.id: place for place, entry in enumerate(entries)}
+        tried = [places[i] for i in self._worked_on if i in places and self[i] != "not_attempted"]
+        # From the latest work on, so that skipping ahead is not held against anyone.
+        ahead = [entry for entry in waiting if places[entry.id] >= (tried or [0])[-1]]
         return render(
             template,
             chapters=self._chapters,
@@ -94,7 +123,7 @@ class Progress(dict[str, Status]):
             passed=len(entries) - len(waiting),
             total=len(entries),
             resume=next(iter(ahead or waiting), None),
-            started=set(tried),
+            started={entries[place].chapter for place in tried},
         )
 
     def _repr_html_(self) -> str:

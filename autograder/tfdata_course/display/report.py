@@ -7,14 +7,14 @@ from typing import Any
 from tfdata_course.diagnosis.report import Report
 from tfdata_course.display.markup import render
 
-# Where the lessons are, seen from a lesson, the course's folder, or an exercise.
-_LESSON_FOLDERS = (".", "notebooks", "../notebooks")
+# Seen from the course's folder, or from a lesson or an exercise: the two share their file names.
+_LESSON_FOLDERS = ("notebooks", "../notebooks")
 
 
 def _lesson_link(chapter: str) -> str:
     """Relative, because Jupyter opens nothing else, and a saved output should name no machine."""
     paths = [Path(folder, f"{chapter}.ipynb") for folder in _LESSON_FOLDERS]
-    return next(filter(Path.exists, paths), paths[0]).as_posix()
+    return next(filter(Path.exists, paths), Path(f"{chapter}.ipynb")).as_posix()
 
 
 def _lesson_name(chapter: str) -> str:

@@ -10,7 +10,7 @@ from types import CodeType
 import tensorflow as tf
 
 from tfdata_course.diagnosis.findings import Fault, Finding
-from tfdata_course.measure.guard import Runaway
+from tfdata_course.measure.guard import Interrupted, Runaway
 from tfdata_course.measure.reading import Unusable, error_text
 
 _MAX_MESSAGE = 400
@@ -81,8 +81,19 @@ UNSTOPPABLE = Fault(
 )
 
 
+def _code_of(answer: object) -> CodeType | None:
+    return getattr(inspect.unwrap(answer), "__code__", None) if callable(answer) else None
+
+
+def after_interrupt(stop: Interrupted, answer: object) -> str:
+    place = _place(_code_of(answer), [(frame.filename, frame.lineno or 0) for frame in stop.stack])
+    if stop.still_running:
+        return f"Your code could not be ended: restart the kernel. {place}".strip()
+    return f"Nothing was recorded, and the kernel needs no restart. {place}".strip()
+
+
 def describe(error: BaseException, answer: object) -> Finding:
-    code = getattr(inspect.unwrap(answer), "__code__", None) if callable(answer) else None
+    code = _code_of(answer)
     if isinstance(error, Runaway):
         fault = UNSTOPPABLE if error.still_running else _RUNAWAYS[error.cause]
         frames = [(frame.filename, frame.lineno or 0) for frame in error.stack]

@@ -1,5 +1,6 @@
 """The best status that a learner has reached on each exercise, in one JSON file."""
 
+import contextlib
 import json
 import time
 from pathlib import Path
@@ -32,10 +33,20 @@ def path() -> Path:
 
 
 def load() -> dict[str, Status]:
+    """With what was saved on Colab before Drive was turned on."""
+    statuses = _read(path())
+    if (before := folders.home(on_drive=False) / path().name) != path():
+        with contextlib.suppress(UnreadableProgress):
+            for id_, status in _read(before).items():
+                statuses[id_] = max(status, statuses.get(id_, status), key=_WORST_TO_BEST.index)
+    return statuses
+
+
+def _read(file: Path) -> dict[str, Status]:
     try:
-        stored = json.loads(path().read_bytes())
+        stored = json.loads(file.read_bytes())
         if stored["version"] > FORMAT_VERSION:
-            raise UnreadableProgress(f"{path()} is from a newer tfdata-course. Upgrade to use it.")
+            raise UnreadableProgress(f"{file} is from a newer tfdata-course. Upgrade to use it.")
         statuses = dict(stored["exercises"])
         for status in statuses.values():
             _WORST_TO_BEST.index(status)
@@ -43,7 +54,7 @@ def load() -> dict[str, Status]:
         return {}
     except (ValueError, KeyError, TypeError) as error:
         raise _Damaged(
-            f"{path()} is damaged. The next check keeps a copy beside it and starts a new one."
+            f"{file} is damaged. The next check keeps a copy beside it and starts a new one."
         ) from error
     return statuses
 
@@ -59,5 +70,7 @@ def save(exercise_id: str, status: Status) -> None:
             file.replace(file.with_name(f"progress.damaged-{time.time_ns()}.json"))
             statuses = {}
         best = max(status, statuses.get(exercise_id, status), key=_WORST_TO_BEST.index)
+        if status != "not_attempted":
+            statuses.pop(exercise_id, None)  # the file lists the latest work last
         stored = {"version": FORMAT_VERSION, "exercises": {**statuses, exercise_id: best}}
         folders.write_whole(file, json.dumps(stored, indent=1).encode())

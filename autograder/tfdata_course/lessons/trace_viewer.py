@@ -6,6 +6,7 @@ import importlib.util
 import io
 import json
 import queue
+import sys
 import threading
 import urllib.parse
 import urllib.request
@@ -68,8 +69,10 @@ def tensorboard(logdir: Path, *, keep_open: bool = False) -> None:
     """
     _left_open.close()
     if missing := [name for name in _NEEDED if importlib.util.find_spec(name) is None]:
-        print(f"This cell needs {' and '.join(missing)}. In a terminal, run")
-        print('    pip install "tensorboard<3" "xprof<3"')
+        on_colab = "google.colab" in sys.modules
+        where, pip = ("a new cell", "%pip") if on_colab else ("a terminal", "pip")
+        print(f"This cell needs {' and '.join(missing)}. In {where}, run")
+        print(f'    {pip} install "tensorboard<3" "xprof<3"')
         return
     with contextlib.ExitStack() as stack:
         with captured_output():

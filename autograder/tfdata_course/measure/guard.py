@@ -42,6 +42,17 @@ class Runaway(Exception):
         self.still_running = False
 
 
+class Interrupted(KeyboardInterrupt):
+    """The user stopped the work. Its attributes are those of a `Runaway`."""
+
+    def __init__(self, stack: list[traceback.FrameSummary], still_running: bool) -> None:
+        self.stack, self.still_running = stack, still_running
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of our own frames."""
+        return ["Stopped."]
+
+
 class _Halt(BaseException):
     """Raised inside threads to end them. `except Exception` does not catch it."""
 
@@ -142,8 +153,8 @@ def supervised(work: Callable[[], T], limits: Limits, output: Captured | None = 
                 runaway.still_running = not worker.stop(_GRACE_SECONDS)
                 raise runaway
     except KeyboardInterrupt:
-        worker.stop(_INTERRUPT_GRACE_SECONDS)
-        raise
+        stack = worker.stack()
+        raise Interrupted(stack, not worker.stop(_INTERRUPT_GRACE_SECONDS)) from None
     if worker.error is not None:
         raise worker.error
     return worker.value

@@ -212,6 +212,14 @@ def _routes(seen: Run) -> Iterator[Run]:
         yield replace(seen, epochs=epochs)
 
 
+def _route_not_shuffled(route: Run) -> Finding | None:
+    """One buffer for both routes must hold them both."""
+    count = len(route.examples)
+    return shuffling.not_fully_shuffled(route) or shuffling.reshuffle_too_small(
+        route.pipeline, count, slack=count / 20
+    )
+
+
 def _images(seen: Run) -> Images:
     pairs = zip(seen.epochs, seen.facts.matches, strict=False)
     epoch, matches = min(pairs, key=lambda pair: pair[1].alike.mean())
@@ -297,7 +305,7 @@ WELL_MIXED = Criterion("The subjects are well mixed", _poorly_mixed, picture=vie
     if_large
 )
 EACH_ROUTE_SHUFFLED = (
-    Criterion("", shuffling.not_fully_shuffled, picture=views.positions)
+    Criterion("", _route_not_shuffled, picture=views.positions)
     .on(_routes, "The kept photos are fully shuffled, and so are the others")
     .after(lambda seen: _NEW_BATCH_MATES.rule(seen) or WELL_MIXED.rule(seen))
 )
