@@ -39,7 +39,7 @@ def banking77() -> tuple[list[str], np.ndarray, list[str]]:
 
 
 def seattle_temperatures() -> np.ndarray:
-    """Hourly temperatures through 2010, in °F, as float32."""
+    """Hourly temperatures through a typical year, in °F, as float32."""
     return np.array([row["temp"] for row in _rows("seattle-temps.csv")], np.float32)
 
 
