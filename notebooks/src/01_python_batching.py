@@ -11,6 +11,10 @@
 # That software is the **input pipeline**, and this course is about getting it right and making it
 # fast. We begin by building one by hand, so that nothing in `tf.data` will later seem like magic.
 #
+# *You will be able to* write a loader that batches and reshuffles without parting an image from its
+# label, and time one fairly. Allow about 25 minutes, and as long again for the exercises. Read as
+# far as "The short last batch" before the exercises; the timings after it prepare chapters 4 and 5.
+#
 # *Read first:* nothing but [the start page](00_start.ipynb). You need Python and a little NumPy.
 #
 # Picture a building site. A bricklayer works on a wall, and a labourer brings bricks from the pile,
@@ -260,7 +264,7 @@ draw.timings(race(rivals))
 # So, plainly: **if your data is an array in memory and needs no further work, NumPy slicing is hard
 # to beat.** Input pipelines earn their keep when it is not.
 #
-# ## The model stands idle
+# ## Input wait: the model stands idle
 #
 # Real images live in files, and each must be read, decoded and resized. Here is a loader for a
 # folder of JPEG photographs. It notes the start and end of each load in a log.
@@ -309,7 +313,7 @@ draw.timelines(runs)
 # it. Our labourer stands and watches the bricks being laid, and only then sets off for more. Notice
 # that a GPU twice as fast would halve the blue bars and leave every gap as it is.
 #
-# ## Fetching ahead
+# ## Prefetching with a thread
 #
 # The cure is to send for the next batch *before* starting on this one. That is called
 # **prefetching**, and it takes a second thread. `helper.submit(f, ...)` starts `f` on that thread
@@ -340,7 +344,7 @@ draw.timelines(runs)
 # **Your turn:** swap the last two lines of `prefetched`, so that `yield` comes first, and run the
 # cell again. The thread is still there. Why has the gain gone?
 #
-# ## Why not just add more threads?
+# ## The GIL: why not add more threads?
 #
 # If loading is the longer of the two, one helper is not enough, and the natural thought is to hire
 # more. Let us share out three kinds of job between two threads.

@@ -7,6 +7,10 @@
 # place. In this lesson you rebuild chapter 1's loader as a `tf.data.Dataset`, prove that the two
 # agree, and train a model on it.
 #
+# *You will be able to* build a `Dataset` from arrays, say what each stage does to its elements, and
+# train on it. Allow about 30 minutes, and as long again for the exercises. The core path ends with
+# "Into a model". Skip the first section if you know tensors.
+#
 # *Read first:* [1. Batches in plain Python](01_python_batching.ipynb), for generators and epochs.
 #
 # Think of plumbing. You fit a tank, a filter and a heater, and join them with pipes. While you work,
@@ -54,7 +58,7 @@ print(tf.constant("text too").numpy())  # strings come back as bytes
 # `t[0] = 1`; you compute a new one. And TensorFlow will not mix types for you. `uint8` times
 # `float32` is an error until you `tf.cast` one of them.
 #
-# ## The tank: where elements come from
+# ## Sources: where elements come from
 #
 # Two sources have nearly the same name.
 #
@@ -113,7 +117,7 @@ for words, bought in Dataset.from_tensor_slices((sentences, purchases)):
     print(words.numpy(), "bought item", bought.indices[0].numpy(), "of", bought.shape[0])
 
 # %% [markdown]
-# ## The fittings
+# ## Transformations: `map`, `filter` and `batch`
 #
 # Each method takes a dataset and returns a new one. `map` applies a function to each element, and
 # `filter` keeps those for which a function is true. Most of the other names speak for themselves.
@@ -180,7 +184,7 @@ print(examples.batch(64, drop_remainder=True).element_spec[0])
 # which is called a **static shape**. Ask for that when something downstream needs it, such as a
 # model with a fixed batch size, and never when you evaluate.
 #
-# ## Opening the tap
+# ## Iterating, and lazy evaluation
 #
 # A `for` loop calls `iter(ds)` once, to get an **iterator**, and then `next` on it again and again.
 # The dataset is only the plan, and the iterator holds the position. So, unlike chapter 1's
@@ -220,7 +224,7 @@ print("second batch:", next(iterator).numpy())
 # `filter` twice, which asks the source until it has something to pass on. **Requests travel
 # upstream and elements come back down**, one at a time.
 #
-# ## Your function runs once
+# ## Tracing: your function runs once
 #
 # Why did that cell need `tf.print`? Here is the question from the top of the page.
 #

@@ -6,6 +6,10 @@
 # Often it is not, and nothing tells you. There is no error, the loss goes down, and the model ends
 # up worse than it should be. In this lesson you will swap two lines and watch the accuracy drop.
 #
+# *You will be able to* place and size a `shuffle`, and split a dataset so that nothing leaks. Allow
+# about 35 minutes, and as long again for the exercises. The exercises need every section but
+# "Checking with `diagnose`".
+#
 # *Read first:* [2. A first pipeline](02_first_pipeline.ipynb), for `batch`, `take` and `zip`.
 #
 # In chapter 1 you shuffled by permuting an index, which needs the whole data set at hand. A
@@ -33,7 +37,7 @@ draw.shuffle_buffer()
 # Two facts about this dealer explain every bug in the chapter. She can only deal **a card that is
 # in her hand**, and she **never looks inside a card**.
 #
-# ## Six examples
+# ## `shuffle` before or after `batch`
 #
 # Start with a data set small enough to read: six letters, in batches of two.
 #
@@ -86,7 +90,7 @@ draw.batches(pipelines)
 # random order. The third has its stages the right way round and is hardly shuffled at all; we come
 # back to it in a moment.
 #
-# ## What it costs
+# ## What the wrong order costs
 #
 # `train` fits a fresh network with one hidden layer, and scores it on 2,000 images that none of
 # these pipelines contains. Every run sees exactly the same examples, three times each.
@@ -110,7 +114,7 @@ draw.cost(runs)
 # new class and then dives, and training ends on a long run of boots. Those dives look like
 # progress. They are the model forgetting the other nine classes.
 #
-# ## How far can an element move?
+# ## The buffer: how far can an element move?
 #
 # To see the dealer at work, shuffle the numbers 0 to 3,999 and plot where each one lands.
 #
@@ -250,7 +254,7 @@ show_epochs(letters.shuffle(6, seed=7, reshuffle_each_iteration=False).batch(6))
 # "Each iteration" is the phrase to remember. It does not mean each epoch. It means every time that
 # *anything* starts reading the dataset, and that has two nasty consequences.
 #
-# ## Reading one shuffle twice
+# ## Splits and `zip`: reading one shuffle twice
 #
 # Here is a way to make a validation set that appears in a great deal of real code. It even has a
 # seed.
@@ -292,7 +296,7 @@ print("two branches:", *(b"".join(pair).decode() for pair in zipped.as_numpy_ite
 # been images and labels, the model would be learning noise. Things that belong together must be
 # **one element** when they pass through `shuffle`.
 #
-# ## A second pair of eyes
+# ## Checking with `diagnose`
 #
 # None of these bugs raises an error, so it pays to look for them on purpose. `course.diagnose`
 # reads a few passes of any dataset, yours included, and reports what it saw.

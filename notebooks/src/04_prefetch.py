@@ -6,6 +6,10 @@
 # Twenty, or ten: it depends on one line. This lesson is about that line, and about a skill that the
 # rest of the course leans on, which is finding out who is waiting for whom.
 #
+# *You will be able to* measure how long a model waits for its input, and work out what a `prefetch`
+# can save before you add it. Allow about 35 minutes, and as long again for the exercises. The core
+# path runs from "Overlap" to "How deep a buffer?"; still run the cells above it.
+#
 # *Read first:* [2. A first pipeline](02_first_pipeline.ipynb). If you built the loader thread in
 # [chapter 1](01_python_batching.ipynb), you have written a `prefetch` already.
 #
@@ -32,7 +36,7 @@ from tfdata_course.lessons.draw import prefetch as draw
 draw.two_threads()
 
 # %% [markdown]
-# ## A training step with the lid off
+# ## A training step with `GradientTape`
 #
 # `fit` hides the place where a model waits, so we write the loop ourselves. A `GradientTape`
 # records the forward pass so that it can be differentiated, and the optimiser applies the
@@ -110,7 +114,7 @@ course.compare(
 # difference**, because there is no waiting to remove. There is a second reason, which the next
 # section uncovers: "plain" is not as plain as it looks.
 #
-# ## Give it something to hide
+# ## Overlap, and the injected `prefetch`
 #
 # From here on the times are ours to choose. `SlowStage` simulates storage by holding each batch up
 # for 10 ms. The step sleeps for 10 ms, which is just how a step on a GPU looks from the CPU's side.
@@ -161,7 +165,7 @@ draw.timelines({name: watch(ds, gpu_step, storage) for name, ds in pipelines.ite
 # Options apply to the **whole pipeline**, wherever `with_options` stands in it. An `Options` object
 # is frozen once a dataset has taken it, so make a new one for each experiment.
 #
-# ## A rack helps only those before it
+# ## Where `prefetch` goes
 #
 # **Predict:** this pipeline has a `prefetch`, and a deep one. Does the model wait?
 
@@ -180,7 +184,7 @@ draw.timelines({"your pipeline": watch(ds, gpu_step, storage)})
 # **Your turn:** move the `prefetch` line to the end and run the cell again. Then try
 # `prefetch(1)`. Is 100 any better?
 #
-# ## The sum and the maximum
+# ## Step time: the sum and the maximum
 #
 # If a batch takes $L$ to load and $T$ to train on, a step comes every
 #
@@ -202,7 +206,7 @@ draw.sum_and_maximum(step=10)
 # pace, and a faster pipeline gains you nothing. Right of it the input does, and a faster GPU gains
 # you nothing. Getting from right to left is the business of the next three chapters.
 #
-# ## A sleeping step is a GPU; a busy one is a rival
+# ## When the step competes for the CPU
 #
 # Two people can share the dishes because there are two of them. A GPU, or a disk, is a second pair
 # of hands. But when you train on the CPU, and the input is computation too, both want the same
@@ -242,7 +246,7 @@ show(Bars("Speed-up from prefetch, by kind of step.", gains, "speed-up (1 is non
 # a pipeline on your laptop and `prefetch` does nothing, it may still matter a great deal on a GPU.
 # It is also why this course's timed exercises use sleeps. They come out alike on any machine.
 #
-# ## The number to watch
+# ## The waiting share
 #
 # "The pipeline delivers 8,000 images a second" is neither good news nor bad until you know the
 # model's appetite. The number that answers the question is the **waiting share**: the part of the

@@ -7,12 +7,17 @@
 # the cure is to move a line. It depends on *why* the map is slow, and by the end of this lesson you
 # will be able to tell before you try.
 #
+# *You will be able to* choose between more workers, larger calls and native ops, from a profile of
+# the slow stage. Allow about 40 minutes, and as long again for the exercises. In a hurry, run
+# "Graph rewrites" and "Know when to stop" without reading them: the rest is the core path.
+#
 # *Read first:* [4. Prefetching](04_prefetch.ipynb), for `compare`, `Options` and the waiting share.
 #
 # Picture a launderette with a staff of two. **Ironing** needs a person from start to finish: put
 # out four boards and the same two people walk between them. **Washing** needs a person only to
 # load the machine, so four machines really do wash four loads at once. The staff are your CPU
-# cores, and `num_parallel_calls` is the number of jobs that may be under way.
+# cores, and `num_parallel_calls` is the number of jobs that may be under way. Each is said to have
+# a **worker**: here that means a thread, and not a process or a machine.
 
 # %%
 import tfdata_course as course
@@ -33,7 +38,7 @@ AUTOTUNE = tf.data.AUTOTUNE
 draw.parallel_calls()
 
 # %% [markdown]
-# ## Some real ironing
+# ## A CPU-bound map: decoding JPEGs
 #
 # Here are 800 JPEG files, cut from eight photographs. We hold their bytes in memory, so that the
 # disk plays no part. `decode` turns the bytes into pixels, and `augment` makes a random variation
@@ -97,6 +102,9 @@ course.profile(ds)
 # factor? If `decode` was already using your other cores, they cannot have.
 #
 # ## How many workers?
+#
+# (The next cell imitates a download with `tf.numpy_function`, which lets a mapped function call
+# ordinary Python on NumPy arrays. More on that [below](#Python-inside-a-map).)
 #
 # Now some washing. `fetch` stands for a request to a remote store: it waits ten milliseconds and
 # computes nothing. Calls run on a pool of threads, normally one for each core, and a call that
@@ -177,7 +185,7 @@ draw.tuning({name: course.profile(ds, seconds=0.6) for name, ds in variants.item
 # The rule that follows: **AUTOTUNE for work that computes; for work that waits, a larger pool and
 # a number that you have measured.**
 #
-# ## The pipeline that runs is not the one you wrote
+# ## Graph rewrites: what runs is not what you wrote
 #
 # `map_parallelization` is one of several rewrites. Each has a switch in
 # `options.experimental_optimization`.
@@ -278,7 +286,7 @@ tf.random.set_seed(None)
 # every epoch; [6. Caching](06_caching.ipynb) shows how to make it both repeatable and fresh. The
 # blunt alternative, `tf.config.experimental.enable_op_determinism()`, makes stateful maps serial.
 #
-# ## When the call costs more than the work
+# ## Vectorising: when the call costs more than the work
 #
 # There is a third way for a map to be slow: running the machine for one sock. Every call has a
 # fixed cost, for scheduling the function and passing tensors in and out. Beside decoding a

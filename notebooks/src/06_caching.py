@@ -4,6 +4,10 @@
 # **In fifty epochs, your pipeline decodes every photograph fifty times and gets the same pixels
 # every time. What if it remembered?**
 #
+# *You will be able to* put a `cache` where it saves most without freezing your augmentation, and
+# say whether it will fit. Allow about 30 minutes, and as long again for the exercises. The core
+# path ends with "File caches go stale".
+#
 # *Read first:* [4. Prefetching](04_prefetch.ipynb) and [5. Parallel map](05_parallel_map.ipynb).
 #
 # Those two chapters *overlapped* work: the same amount got done, by more hands at once. That ends
@@ -72,7 +76,7 @@ draw.epoch_times({name: [epoch_seconds(ds) for _ in range(4)] for name, ds in pi
 # The tape belongs to the dataset *object*. Build the pipeline again, by rerunning the cell or by
 # calling a `make_dataset()` in every epoch, and you start with a blank one.
 #
-# ## How long is the tape?
+# ## How much memory does a cache take?
 #
 # `cache()` keeps every element in memory and has no limit. You can work out what it will take before
 # you run it, from `element_spec`.
@@ -104,7 +108,7 @@ draw.sizes(
 # any information. **Cache `uint8`, and convert afterwards.** Converting is cheap; decoding is what
 # you wanted to be spared.
 #
-# ## What the tape must not record
+# ## Cache before you augment
 #
 # Augmentation shows the model a slightly different image each time, so that it learns the garment
 # and not the pixels. Here it is a random shift and a mirror flip, on Fashion-MNIST.
@@ -164,7 +168,7 @@ for name, trainings in runs.items():
 #
 # > **Above the cache goes what is slow and always the same. Below it goes everything random.**
 #
-# ## Three more ways to freeze the dice
+# ## Three more ways to freeze randomness
 #
 # You can get the same bug with no cache at all. Each pipeline below draws a number for each of four
 # elements, and we read it twice.
@@ -216,7 +220,7 @@ show_draws("seed 8", draws(8))
 # of each random op. Give two calls the *same* seed when they must agree, such as flipping an image
 # and its mask; use `tf.random.split(seed)` when they must not, such as a flip and a crop.
 #
-# ## A tape that is never finished
+# ## A partial pass keeps no cache
 #
 # **Predict:** `slow_step` counts its calls. We read the first 10 of 100 elements, three times. How
 # many calls will each pipeline make?
@@ -246,7 +250,7 @@ for name, ds in {
 # a `break` in your loop. And `repeat().cache()` never ends at all: it records until the memory runs
 # out. Write `cache().repeat()`.
 #
-# ## A tape that outlives the band
+# ## File caches go stale
 #
 # When the data will not fit in memory, give `cache` a path. It is a *prefix* for file names, not a
 # folder.
@@ -296,7 +300,7 @@ scratch.cleanup()
 # | `snapshot(folder)` | until you delete it | yes | no, if their names are the same |
 # | `save`, `load` | until you delete it | you decide when to save | you decide |
 #
-# ## The whole ladder
+# ## Parallel calls, `prefetch` and `cache` together
 #
 # You now have three tools: parallel `map`, `prefetch` and `cache`. Let us add them one at a time to
 # the JPEG pipeline, feeding a stand-in for a GPU: a step that waits 5 ms for each batch.

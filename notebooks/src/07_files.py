@@ -7,6 +7,10 @@
 # Real data sets live in files, and often in files on another machine. This lesson reads the common
 # formats, and then turns to the thing that decides the speed, which is not the format.
 #
+# *You will be able to* read folders, CSV files and TFRecords, and keep slow storage busy with
+# `interleave`. Allow about 45 minutes, and as long again for the exercises. The core path ends with
+# "Shuffling what you cannot index".
+#
 # *Read first:* [3. Shuffling](03_shuffling.ipynb) and [5. Parallel map](05_parallel_map.ipynb).
 #
 # Think of a library whose books are kept in the basement. You hand in a slip, and ten minutes later
@@ -148,7 +152,7 @@ draw.labelled(ds, data.FASHION_CLASSES)
 # This `zip` is safe, because neither side is shuffled. Try a header of 9 bytes for the labels: nothing
 # complains, and each image gets its neighbour's label. With binary files, always look at the result.
 #
-# ## TFRecord: the box
+# ## TFRecord files
 #
 # A TFRecord file is a row of byte strings, each with its length and a checksum. That is all. It has no
 # index, so it is read from front to back, which is what disks and networks do best.
@@ -268,7 +272,7 @@ course.compare(
 # The gain grows with the number of fields in a record. It does not extend to JPEG decoding, which
 # takes one image at a time.
 #
-# ## Several files at once
+# ## `interleave`: several files at once
 #
 # `TFRecordDataset(shards)` reads the files one after another. To do better you need a stage that turns
 # each *name* into a *dataset* and joins the results. There are two. `flat_map` puts them end to end.

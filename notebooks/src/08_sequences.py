@@ -8,6 +8,11 @@
 # you cut some. And the class that you care about may be one case in sixty. In each case the pipeline has
 # to make a decision, and the model has to live with it.
 #
+# *You will be able to* pad and bucket text, cut a series into windows that do not leak, and balance
+# rare classes. Allow about 40 minutes, and as long again for the exercises. Text, series and rare
+# classes are three separate subjects, and each has exercises; take them at separate sittings if you
+# like.
+#
 # *Read first:* [2. A first pipeline](02_first_pipeline.ipynb), [3. Shuffling](03_shuffling.ipynb), and
 # the part of [7. Files](07_files.ipynb) on `flat_map`.
 #
@@ -172,7 +177,7 @@ print(ids.to_tensor().numpy())
 # That is handy inside a pipeline, where you can slice and join rows without padding getting in the way. Many
 # Keras layers need a rectangle, though, so a ragged batch usually ends in `to_tensor()`, which pads.
 #
-# ## Seating the slow eaters together
+# ## Bucketing by length
 #
 # A mask makes padding harmless. It does not make it free: the model still computes every position, and then
 # ignores some. The restaurant's answer is to seat the slow eaters at one table. `bucket_by_sequence_length`
@@ -225,7 +230,8 @@ draw.model_time({name: min(seconds_for(e) for _ in range(2)) for name, e in epoc
 # `len(epochs["buckets"])`. More buckets mean less padding, but every bucket ends the epoch with a short batch.
 #
 # Two more things come with buckets. A batch is no longer a fair sample, since length often goes with the label,
-# so shuffle first and keep the buckets fairly wide. And compilers such as XLA compile again for every new
+# so shuffle first and keep the buckets fairly wide. And XLA, the compiler that Keras uses to fuse a
+# step's ops on a GPU, has to compile again for every new
 # shape: `pad_to_bucket_boundary=True` limits the widths to one for each bucket, provided that the last boundary
 # is above the longest example.
 #

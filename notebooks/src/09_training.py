@@ -8,6 +8,10 @@
 # faster than you wrote it, and can also score the wrong data set, skip half its epochs, or ship a
 # model that fails on its first real input.
 #
+# *You will be able to* compile a training loop that traces once, give `fit` whole epochs, and
+# resume in the middle of one. Allow about 45 minutes, and as long again for the exercises. The
+# exercises draw on the whole of it; "Feeding `fit`" is a good place for a break.
+#
 # *Read first:* [2. A first pipeline](02_first_pipeline.ipynb) for tracing, and
 # [4. Prefetching](04_prefetch.ipynb) for the `GradientTape` step.
 #
@@ -125,7 +129,7 @@ draw.rewritten(*ops_traced_and_run(layer, np.ones((32, 784), np.float32)))
 # **fusion**. `tf.function(jit_compile=True)` hands the graph to the XLA compiler, which fuses much
 # more freely, but compiles afresh for every shape. Use it on the step: XLA cannot read a dataset.
 #
-# ## What becomes of your `for`
+# ## AutoGraph: what becomes of your `for`
 #
 # A roll cannot say "ask Python whether to go round again". So before tracing, a converter called
 # **AutoGraph** rewrites your loops and `if`s, and what a loop turns into depends on what it loops
@@ -164,7 +168,7 @@ for name, form in {"dataset": numbers, "iterator": iter(numbers), "list": list(n
 # needs a value, of the right dtype, *before* the loop. The same goes for anything that you assign in
 # the loop and use after it.
 #
-# ### The humming
+# ### Python side effects
 #
 # **Predict:** the loop has five turns and we call the function twice. What is in each counter?
 
@@ -205,7 +209,7 @@ def squares(ds):
 print(squares(numbers.take(5)).numpy())
 
 # %% [markdown]
-# ### A name from outside
+# ### Captured variables
 #
 # Looking up a name is Python too.
 #
@@ -231,7 +235,7 @@ print("validation:", size_of_split().numpy())
 # **Your turn:** give the function a parameter, `split`, and pass the dataset in both calls. Whatever
 # changes between calls must be an argument, or a `tf.Variable`.
 #
-# ## When the pianist comes back
+# ## Retracing
 #
 # A graph is built for particular arguments. Tensors are matched by **shape and dtype**, datasets by
 # their **`element_spec`**, and Python numbers and strings by **value**. A call that matches no graph
@@ -289,7 +293,7 @@ draw.call_times(times)
 # gets to the same place by trial and error, in a few traces. Neither can help if you make a new
 # `tf.function` on every turn of a loop, since each starts with no graphs.
 #
-# ## Letting Keras drive
+# ## Feeding `fit`
 #
 # `fit` is a Python loop round a compiled step, with the shapes left open: what we have just built
 # by hand. It takes batches of `(features, labels)` or `(features, labels, weights)`, and it neither
@@ -382,7 +386,7 @@ print(*{str(warning.message).split(".")[0] for warning in caught}, sep="\n")
 # own length, as after a `filter`, even the exact number needs `repeat()`: without it, every second
 # epoch is empty.
 #
-# ## What ships
+# ## Exporting: what ships
 #
 # The model is good, so export it. `model.export` writes a SavedModel, the graphs and the weights,
 # which a server can run without your Python. We load it back and send it penguins as a client
@@ -428,7 +432,7 @@ draw.accuracies(
 # `keras.models.load_model`, which keep the optimiser too. Keras 3 refuses the older
 # `save_format="tf"`.
 #
-# ## Stopping half-way
+# ## Checkpointing an iterator
 #
 # None of those files says where you were in the data. When an epoch takes a day, and the machine
 # can be taken away at any moment, that matters. A dataset has no position, but an **iterator** has,

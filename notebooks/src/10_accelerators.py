@@ -4,6 +4,10 @@
 # **You move to a GPU that is twenty times as fast, and training is twice as fast. Where did the
 # rest go?**
 #
+# *You will be able to* time a step on a device truthfully, and tell a slow pipeline from a slow
+# copy or a slow model. Allow about 40 minutes, and as long again for the exercises. The core path
+# ends with "From symptom to cause"; the rest compares other systems.
+#
 # *Read first:* [4. Prefetching](04_prefetch.ipynb) for the waiting share, and
 # [9. Training](09_training.ipynb) for `tf.function`. You do not need a GPU: the cells use one if
 # there is one and a stand-in if not, and say which.
@@ -38,7 +42,7 @@ from tfdata_course.lessons.draw import accelerators as draw
 draw.host_and_device()
 
 # %% [markdown]
-# ## Where things live
+# ## Device placement
 #
 # Without a GPU, TensorFlow can present one CPU as several **logical devices**. The second is a fair
 # model of *where* things go, and no model of how fast: it shares the first one's cores and memory.
@@ -73,7 +77,7 @@ print(f"an element on {home(element)} × a weight on {home(weight)} = a product 
 # The stages of a pipeline run on the host, whatever else you have. An op runs on one device, and
 # any input that is elsewhere gets copied there first, without a word. That copy is the ferry.
 #
-# ## The post: calls that return before they are done
+# ## Asynchronous execution
 #
 # A GPU always works from a queue. A CPU can be told to, with
 # `tf.config.experimental.set_synchronous_execution(False)`, which is all that `queued_execution`
@@ -111,7 +115,7 @@ show(Bars("Time on each line. Reading the result takes nearly all of it.", lines
 # result sees to that (`.numpy()`, `float`, `print`, an `if`), and so does
 # `tf.test.experimental.sync_devices()`. Leave out the first call, which compiles.
 #
-# ## The quay: what a harmless log line costs
+# ## Synchronisation: what a harmless log line costs
 #
 # The queue is there to let the host run ahead. In this loop the host has 10 ms of work for each
 # step, and so does the device, simulated by an op that pauses.
@@ -138,7 +142,7 @@ with queued_execution():
 # **Your turn:** unindent the `latest = ...` line, so that it comes after the loop, and run the cell
 # again. In real training, keep a running total on the device and read it every hundred steps.
 #
-# ## The ferry: bytes per batch
+# ## Transfer: bytes per batch
 #
 # Here is an ordinary image pipeline, on real JPEG files.
 #
@@ -190,7 +194,7 @@ course.compare(
 # Both are cached, so this times nothing but moving bytes. A logical CPU device has no real ferry,
 # and what you see there is only the cost of assembling the larger batches. A GPU adds the crossing.
 #
-# ### Send the ferry early
+# ### `prefetch_to_device`
 #
 # `prefetch` leaves the next batch waiting on the mainland, and it crosses only when the step asks
 # for it. `prefetch_to_device` keeps the buffer on the island.

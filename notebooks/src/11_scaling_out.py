@@ -8,6 +8,10 @@
 # a larger bill. This lesson needs no cluster, but nothing in it is pretend: you will run a real
 # distribution strategy, two real worker processes and a real tf.data service.
 #
+# *You will be able to* divide an epoch among devices, workers and a tf.data service so that each
+# example comes once. Allow about 45 minutes, and as long again for the exercises. The core path
+# ends with "The tf.data service".
+#
 # *Read first:* [3. Shuffling](03_shuffling.ipynb), [7. Files](07_files.ipynb) and
 # [9. Training](09_training.ipynb).
 #
@@ -59,7 +63,7 @@ devices = [device.name for device in tf.config.list_logical_devices(kind)[:2]]
 print("Using", "two real GPUs:" if len(gpus) > 1 else f"one {kind}, split in two:", *devices)
 
 # %% [markdown]
-# ## Odd numbers and even
+# ## Sharding
 #
 # `ds.shard(n, i)` keeps every n-th element, starting from the i-th. Each worker builds its own
 # pipeline with its own `i`. Here are three workers and 36 numbered examples.
@@ -324,7 +328,7 @@ print("one step:", *(part.numpy() for part in strategy.experimental_local_result
 # *replica* each. Be careful at the end of the data. Every step needs every replica, so in a loop
 # that counts its own steps, a worker that finds one batch more than the rest can wait for ever.
 #
-# ## Someone at the depot
+# ## The tf.data service
 #
 # So far each machine prepares its own data, so the ratio of cores to GPUs is whatever the machine
 # came with. When that is too few, the **tf.data service** moves the pipeline to other machines. Its

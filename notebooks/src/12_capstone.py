@@ -7,6 +7,10 @@
 # do nothing. This lesson adds no new technique. It is about choosing: you inherit a real pipeline,
 # and take it from wrong and slow to a trained model.
 #
+# *You will be able to* take an unfamiliar pipeline through five steps: verify, find the floor,
+# profile, fix and repeat. Allow about 35 minutes, and as long again for the exercises. The five
+# numbered sections are the core path.
+#
 # *Read first:* chapters [3](03_shuffling.ipynb) to [7](07_files.ipynb). Keep
 # [the cheat sheet](cheat_sheet.ipynb) open: it has the stages, their order and their symptoms on one
 # page. [The glossary](glossary.ipynb) has the words.
