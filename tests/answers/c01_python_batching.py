@@ -433,7 +433,7 @@ def one_array_refilled(images, labels, order, standardise, batch_size):
         yield buffer[: len(rows)], labels[rows]
 
 
-@wrong("shuffled_apart", "dealt-by-quota")
+@wrong("shuffled_apart", "patterned-order")
 def one_from_each_stretch(images, labels, batch_size, rng):
     stretches = map(rng.permutation, np.array_split(np.arange(len(labels)), batch_size))
     order = [row for turn in itertools.zip_longest(*stretches) for row in turn if row is not None]

@@ -351,7 +351,7 @@ def half_a_buffer_then_batches_move(images, labels, num_examples, batch_size):
     return ds.batch(batch_size).shuffle(num_examples)
 
 
-@wrong("shuffle_after_batch", "dealt-by-quota")
+@wrong("shuffle_after_batch", "patterned-order")
 def stretches_take_turns(examples, num_examples, batch_size):
     size = -(-num_examples // batch_size)
     stretches = Dataset.range(batch_size).shuffle(batch_size)
@@ -361,6 +361,6 @@ def stretches_take_turns(examples, num_examples, batch_size):
     return ds.batch(batch_size)
 
 
-@wrong("shuffle_after_batch", "partial-shuffle")
+@wrong("shuffle_after_batch", "patterned-order")
 def neighbours_stay_close(examples, num_examples, batch_size):
     return examples.batch(2).shuffle(num_examples).unbatch().shuffle(batch_size).batch(batch_size)

@@ -52,7 +52,7 @@ def test_a_reference_answer_may_end_in_prefetch_to_device(device, pytestconfig):
     command = [sys.executable, "-c", SCRIPT, device, str(every), *OTHERWISE]
     done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("Checked on") > 40 / every - 1
+    assert done.stdout.count("Checked on") >= (40 if every == 1 else 12)
 
 
 def test_a_checks_threads_reach_the_stages_before_the_copy():

@@ -21,11 +21,11 @@ PARTIAL_SHUFFLE = Fault(
     why="What is stored early still comes early, so the mix drifts through every epoch.",
     look="Can any example come first? How many can your shuffle choose from at that moment?",
 )
-_DEALT_BY_QUOTA = Fault(
-    "dealt-by-quota",
-    "The batches are more even than a shuffle makes them.",
-    why="Examples that are stored near each other never meet, so most orders can never occur.",
-    look="Do you shuffle all the examples together, or take a fixed number from each part?",
+_PATTERNED = Fault(
+    "patterned-order",
+    "The order has a pattern that a full shuffle would not keep.",
+    why="Examples that are stored near each other then meet too often, or never.",
+    look="Do you shuffle all the single examples together, or groups, or a quota from each part?",
 )
 
 
@@ -71,7 +71,7 @@ def too_orderly(run: Run) -> Finding | None:
             continue
         order = np.argsort(np.argsort(epoch.ids))
         if chance.groups_alike(order, epoch.sizes):
-            return _DEALT_BY_QUOTA.found(
+            return _PATTERNED.found(
                 f"All {len(epoch.sizes):,} batches drew almost equally on every part of the input."
             )
         if chance.correlation(np.concatenate(list(map(np.arange, epoch.sizes))), order):
@@ -79,7 +79,7 @@ def too_orderly(run: Run) -> Finding | None:
                 "An example's place within its batch follows its place in the input."
             )
         if any(chance.correlation(each[:-1], each[1:]) for each in (order, np.argsort(order))):
-            return PARTIAL_SHUFFLE.found(
+            return _PATTERNED.found(
                 "Examples that are neighbours in the input come close together in the epoch."
             )
     return None

@@ -70,9 +70,9 @@ def tensorboard(logdir: Path, *, keep_open: bool = False) -> None:
     _left_open.close()
     if missing := [name for name in _NEEDED if importlib.util.find_spec(name) is None]:
         on_colab = "google.colab" in sys.modules
-        where, pip = ("a new cell", "%pip") if on_colab else ("a terminal", "pip")
+        where, magic = ("a new cell", "%") if on_colab else ("a terminal", "")
         print(f"This cell needs {' and '.join(missing)}. In {where}, run")
-        print(f'    {pip} install "tensorboard<3" "xprof<3"')
+        print(f'    {magic}pip install "tensorboard<3" "xprof<3"')
         return
     with contextlib.ExitStack() as stack:
         with captured_output():

@@ -1,7 +1,7 @@
 """Writing a waiting-share meter. It is compared with the check's own record of the same epoch."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import tensorflow as tf
 
@@ -10,13 +10,14 @@ from tfdata_course.diagnosis.findings import Fault, Finding
 from tfdata_course.grading import criteria, workloads
 from tfdata_course.grading.exercise import Answer, Criterion, Exercise, Rng
 from tfdata_course.grading.tracking import Run
-from tfdata_course.measure import reading
-from tfdata_course.measure.probes import covered
+from tfdata_course.measure import guard, reading
+from tfdata_course.measure.probes import covered, elapsed
 from tfdata_course.simulation import SlowStage
 
 _TOLERANCE = 0.08
 # The two clocks can be parted by a thread switch. A wrong meter is wrong every time.
 _ATTEMPTS = 4
+_SLOWDOWNS = (1, 3, 9)
 
 _FIRST_BATCH_COUNTED = Fault(
     "first-batch-counted",
@@ -61,6 +62,22 @@ class _Case:
     closing: float = 0.0  # seconds to find that there is no more
     prefetch: bool = False
     batches: int = 11
+
+    def slowed(self, times: float) -> "_Case":
+        return replace(
+            self,
+            load=self.load * times,
+            step=self.step * times,
+            slow_loads={n: seconds * times for n, seconds in self.slow_loads.items()},
+            slow_steps={n: seconds * times for n, seconds in self.slow_steps.items()},
+            closing=self.closing * times,
+        )
+
+    @property
+    def planned(self) -> float:
+        """From the first step's start to the last one's end, with nothing overlapped."""
+        loads = sum(self.slow_loads.get(n, self.load) for n in range(1, self.batches))
+        return loads + sum(self.slow_steps.get(n, self.step) for n in range(self.batches))
 
 
 _CASES = (
@@ -125,10 +142,20 @@ def _misread(seen: Run) -> Finding | None:
     )
 
 
+def _undisturbed(answer: Answer, rng: Rng, case: _Case) -> Run:
+    """A busy machine adds waits of its own, which would drown those that the case is about."""
+    for times in _SLOWDOWNS:
+        guard.checkpoint()
+        seen = _metered(answer, rng, case.slowed(times))
+        if not seen.facts.steps or elapsed(seen.facts.steps) < 1.5 * seen.facts.case.planned:
+            break
+    return seen
+
+
 def _pipelines(answer: Answer, rng: Rng) -> Iterator[Run]:
     for case in _CASES:
         for _ in range(_ATTEMPTS):
-            seen = _metered(answer, rng, case)
+            seen = _undisturbed(answer, rng, case)
             if not _misread(seen):
                 break
         yield seen
