@@ -79,7 +79,8 @@ def test_lessons_import_from_their_own_room():
     for source in PACKAGE.parents[1].glob("notebooks/src/*.py"):
         ours = {name for name in imports(source) if name.startswith("tfdata_course.")}
         others = {name for name in ours if not name.startswith("tfdata_course.lessons.")}
-        assert others <= {"tfdata_course.data"}, source.name
+        # The second is for the claims, which readers do not get.
+        assert others <= {"tfdata_course.data", "tfdata_course.authoring.claims.last_shown"}, source.name
 
 
 def test_nothing_that_a_learner_runs_needs_unix():

@@ -6,7 +6,7 @@ import nbformat
 import pytest
 
 from tfdata_course import catalog, folders
-from tfdata_course.authoring import build, lessons
+from tfdata_course.authoring import build, claims, lessons
 from tfdata_course.chapters import exercises_of, reference_answer
 from tfdata_course.display.feedback import result_text
 from tfdata_course.grading.result import RECORD_MIME_TYPE
@@ -37,8 +37,13 @@ def test_master_and_exercises_are_fresh(chapter):
 @each_chapter
 def test_lesson_is_fresh_and_reads_without_running(chapter):
     committed = read("notebooks", chapter)
-    fresh = lessons.build_lesson(build.lesson_source(chapter))
+    source = lessons.build_lesson(build.lesson_source(chapter))
+    fresh = lessons.for_readers(source)
     assert without_outputs(committed) == without_outputs(fresh), REGENERATE
+    assert committed.metadata[catalog.METADATA_KEY] == fresh.metadata[catalog.METADATA_KEY], (
+        REGENERATE
+    )
+    assert any(map(claims.kind_of, source.cells)) and claims.unquoted(source) == []
     assert any("image/png" in output.get("data", {}) for output in outputs(committed))
     assert lessons.blemishes(committed) == []
 
@@ -73,9 +78,9 @@ def test_exercises_hold_no_reference_answer(chapter):
 
 @pytest.mark.slow
 @each_chapter
-def test_lesson_runs(chapter):
-    notebook = lessons.build_lesson(build.lesson_source(chapter))
-    lessons.execute(notebook)
+def test_lesson_runs_and_its_facts_hold(chapter):
+    notebook, verdicts = lessons.run_lesson(lessons.build_lesson(build.lesson_source(chapter)))
+    assert verdicts and [str(v) for v in verdicts if v.kind == "facts" and not v.held] == []
     assert lessons.blemishes(notebook) == []
 
 

@@ -3,6 +3,7 @@
 import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
+from pkgutil import resolve_name
 from types import ModuleType
 
 # A package's entry covers its modules too.
@@ -14,12 +15,17 @@ _MODULES = {
     "measure.training": "lessons.training",
     "measure.watching": "lessons.watching",
 }
+# By the module of `display.lessons` that had them; they lead into `lessons`.
 _FUNCTIONS = {
-    "display.lessons.capstone.hose": "slowest_stage",
-    "display.lessons.first_pipeline.plumbing": "stages",
-    "display.lessons.parallel_map.launderette": "parallel_calls",
-    "display.lessons.python_batching.building_site": "loader_and_model",
-    "display.lessons.shuffling.buffer_at_work": "shuffle_buffer",
+    "capstone.hose": "draw.capstone.slowest_stage",
+    "first_pipeline.epoch_times": "released.epoch_times",
+    "first_pipeline.plumbing": "draw.first_pipeline.stages",
+    "parallel_map.batch_size_sweep": "released.batch_size_sweep",
+    "parallel_map.launderette": "draw.parallel_map.parallel_calls",
+    "parallel_map.worker_sweep": "released.worker_sweep",
+    "python_batching.building_site": "draw.python_batching.loader_and_model",
+    "python_batching.learning_curves": "released.learning_curves",
+    "shuffling.buffer_at_work": "draw.shuffling.shuffle_buffer",
 }
 
 
@@ -44,10 +50,10 @@ class _Importer:
         # A package's modules are left out, so that each is imported by its old path too.
         kept = (name for name in new if name[0] != "_" and not isinstance(new[name], ModuleType))
         vars(module).update({name: new[name] for name in kept})
-        for old, name in _FUNCTIONS.items():
-            home, _, old_name = f"{__package__}.{old}".rpartition(".")
+        for old, path in _FUNCTIONS.items():
+            home, _, old_name = f"{__package__}.display.lessons.{old}".rpartition(".")
             if home == module.__name__:
-                setattr(module, old_name, new[name])
+                setattr(module, old_name, resolve_name(f"{__package__}.lessons.{path}"))
 
 
 def install() -> None:

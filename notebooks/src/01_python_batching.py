@@ -34,7 +34,7 @@ import numpy as np
 from PIL import Image
 
 from tfdata_course import data
-from tfdata_course.lessons import CallLog
+from tfdata_course.lessons import CallLog, fresh_classifier
 from tfdata_course.lessons.draw import python_batching as draw
 
 draw.loader_and_model()
@@ -159,7 +159,23 @@ loaders = {
     "never shuffled": lambda: batches(x, y, 64),
     "shuffled apart": lambda: shuffled_apart(x, y, 64),
 }
-draw.learning_curves(loaders, epochs=6)
+
+accuracies = {name: [] for name in loaders}
+for name, make_loader in loaders.items():
+    model = fresh_classifier()
+    for _epoch in range(6):
+        for batch in make_loader():
+            model.step(*batch)
+        accuracies[name].append(model.accuracy())  # on 2,000 images that it never trains on
+draw.accuracies(accuracies)
+
+# %% tags=["facts"]
+good, spent, unshuffled, apart = accuracies.values()
+assert apart[-1] < 0.2, "about as well as a guess among ten classes"
+assert unshuffled[-1] < good[-1] - 0.08, "Unshuffled, it learns slowly"
+assert len(set(spent)) == 1 and 0.7 < spent[0] < good[-1], (
+    "its score is respectable, and the flat line"
+)
 
 # %% [markdown]
 # With its labels adrift, the model does about as well as a guess among ten classes. Unshuffled, it
@@ -184,6 +200,9 @@ scored = np.concatenate([test_labels[step * 512 : (step + 1) * 512] for step in 
 
 print(f"{steps} steps scored {len(scored):,} of {len(test_labels):,} examples")
 draw.examples_by_class(test_labels, scored)
+
+# %% tags=["facts"]
+assert scored.max() < data.FASHION_CLASSES.index("bag"), "every bag and every boot"
 
 # %% [markdown]
 # The model could be wrong about every bag and every boot, and its score would not show it.
@@ -254,7 +273,12 @@ rivals = {
     "NumPy, a row at a time": lambda: row_by_row(images, labels, 64),
     "tf.data": lambda: dataset,
 }
-draw.timings(race(rivals))
+times = race(rivals)
+draw.timings(times)
+
+# %% tags=["claims"]
+ours, by_row, with_tf = map(np.median, times.values())
+assert min(by_row, with_tf) / ours > 1.5, "It loses to our five lines"
 
 # %% [markdown]
 # It loses to our five lines. `images[rows]` is one trip into compiled code, which copies a whole
@@ -308,10 +332,18 @@ train(photo_batches(loads), steps)
 runs = {"Taking turns": (loads, steps)}
 draw.timelines(runs)
 
+
+# %% tags=["claims"]
+def epoch_length(loads, steps):
+    return steps.spans[-1][1] - loads.spans[0][0]
+
+
+assert 0.35 < np.diff(steps.spans).sum() / epoch_length(loads, steps) < 0.65, "About half."
+
 # %% [markdown]
 # About half. Laziness has a price: the generator does not begin a batch until the model asks for
 # it. Our labourer stands and watches the bricks being laid, and only then sets off for more. Notice
-# that a GPU twice as fast would halve the blue bars and leave every gap as it is.
+# that a GPU twice as fast would halve the orange bars and leave every gap as it is.
 #
 # ## Prefetching with a thread
 #
@@ -336,6 +368,10 @@ train(prefetched(photo_batches(loads)), steps)
 runs["Fetching ahead"] = (loads, steps)
 draw.timelines(runs)
 
+# %% tags=["claims"]
+in_turns, ahead = (epoch_length(*logs) for logs in runs.values())
+assert in_turns / ahead > 1.25, "The same work, slid together."
+
 # %% [markdown]
 # The same work, slid together. Taking turns, a step costs the load **plus** the training. Fetching
 # ahead, it costs **whichever is longer**. The first batch is always waited for, and so is any load
@@ -359,8 +395,8 @@ def on_threads(job, threads):
 
 
 def speed_up(job):
-    times = race({n: lambda n=n: on_threads(job, n) for n in (1, 2)}, rounds=5)
-    return np.median(times[1]) / np.median(times[2])
+    times = race({n: lambda n=n: on_threads(job, n) for n in (1, 2)})
+    return np.divide(times[1], times[2])  # a ratio for each round
 
 
 jobs = {
@@ -368,9 +404,21 @@ jobs = {
     "decoding JPEGs with Pillow": lambda _: [load(path) for path in paths[:8]],
     "a loop in pure Python": lambda _: sum(n * n for n in range(150_000)),
 }
-draw.speed_ups({name: speed_up(job) for name, job in jobs.items()})
+gains = {name: speed_up(job) for name, job in jobs.items()}
+draw.speed_ups(gains)
+
+# %% tags=["claims"]
+from tfdata_course.lessons import cores, typical
+
+waiting, decoding, looping = map(typical, gains.values())
+assert looping < 1.2, "The pure Python loop gains nothing"
+assert waiting > 1.7, "waiting overlaps well even on one core"
+assert cores() == 1 or decoding > 1.2, "decoding can gain, if you have a core to spare"
 
 # %% [markdown]
+# The whisker on each bar is its **95% interval**: the range that the rounds leave open. Trust no
+# difference that is smaller than the whiskers.
+#
 # The pure Python loop gains nothing, however many cores you have. Standard Python has a **global
 # interpreter lock**, the GIL, and only the thread that holds it may run Python code. Hire as many
 # labourers as you like: the site owns one hod.

@@ -32,6 +32,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
+from tfdata_course.lessons import race
 from tfdata_course.lessons.draw import first_pipeline as draw
 
 Dataset = tf.data.Dataset
@@ -101,6 +102,9 @@ for structure in [(bill, mass), {"bill": bill, "mass": mass}, Penguin(bill, mass
     ds = Dataset.from_tensor_slices(structure)
     shapes = tf.nest.map_structure(lambda spec: str(spec.shape), ds.element_spec)
     print(f"{type(structure).__name__:8}{len(ds):4} elements, shaped {shapes}")
+
+# %% tags=["facts"]
+assert ds.element_spec.shape == [342] and len(ds) == 2, "stacked into two rows of 342"
 
 # %% [markdown]
 # **A list is not a structure.** To TensorFlow, `[1, 2, 3]` is a way to write a tensor, and so is
@@ -267,6 +271,13 @@ def dim_with_tensorflow(image):
 boots = Dataset.from_tensors(pixels[0] / np.float32(255)).repeat(7)
 draw.images({"np.random": boots.map(dim_with_numpy), "tf.random": boots.map(dim_with_tensorflow)})
 
+# %% tags=["facts"]
+numpy_row, tf_row = (
+    {float(np.sum(image)) for image in boots.map(dim)}
+    for dim in (dim_with_numpy, dim_with_tensorflow)
+)
+assert len(numpy_row) == 1 < len(tf_row), "NumPy drew one number during tracing"
+
 # %% [markdown]
 # NumPy drew one number during tracing, and the graph says "multiply by that" for ever. `tf.random`
 # put the drawing itself in the graph.
@@ -350,23 +361,48 @@ print("All three match the Python loader, batch for batch.")
 # `strict=True` makes the check fail if either side has a batch too many. Do this before you add any
 # shuffling, while the two can still be compared.
 #
+# Now time them. `race` keeps chapter 1's rules: it gives each rival to your function once to warm
+# up, and then five times more, in turns.
+#
 # **Predict:** each step moved more of the work into TensorFlow. Did each make it faster?
 
+
 # %%
-draw.epoch_times(
-    {
-        "the Python loader": python_loader,
-        "1. wrapped, yielding batches": lambda: wrapped,
-        "2. wrapped, yielding examples": lambda: half_way,
-        "3. no Python": lambda: native,
-    }
-)
+def read_an_epoch(make_loader):
+    for _ in make_loader():
+        pass
+
+
+loaders = {
+    "the Python loader": python_loader,
+    "1. wrapped, yielding batches": lambda: wrapped,
+    "2. wrapped, yielding examples": lambda: half_way,
+    "3. no Python": lambda: native,
+}
+seconds = race(read_an_epoch, loaders)
+draw.durations(seconds)
+
+# %% tags=["claims"]
+from tfdata_course.lessons import typical
+
+plain, first, second, third = map(typical, seconds.values())
+assert second / max(first, third) > 2, "the half-way house is the slowest by far"
+assert third / plain > 2, "Plain slicing beats even step 3"
+
+# %% tags=["facts"]
+import tempfile
+
+with tempfile.TemporaryDirectory() as folder:
+    wrapped.save(folder)
+    reloaded = sum(len(part) for _, part in Dataset.load(folder))
+assert reloaded == len(y), "`save` can still write out its elements"
 
 # %% [markdown]
 # No: the half-way house is the slowest by far. `from_generator` does not trace your generator. It
 # calls back into Python for every element, under the GIL, and pays a toll each time. It also ties
 # the pipeline to this Python process, so its graph cannot be sent to another machine, though `save`
-# can still write out its elements. It is a good bridge, for a database client, say. If you must stay on it, yield big pieces.
+# can still write out its elements. It is a good bridge, for a database client, say. If you must
+# stay on it, yield big pieces.
 #
 # Plain slicing beats even step 3, as it did in chapter 1: this data is already in memory, and our
 # stages handle it one example at a time. What step 3 buys is a pipeline that later chapters can
@@ -417,7 +453,13 @@ def fit(build):
     ).history
 
 
-draw.histories({"as intended": fit(pipeline), "with the slip": fit(pipeline_with_a_slip)})
+histories = {"as intended": fit(pipeline), "with the slip": fit(pipeline_with_a_slip)}
+draw.histories(histories)
+
+# %% tags=["claims"]
+intended, slipped = histories.values()
+assert slipped["loss"][0] / intended["loss"][0] > 5, "the loss started enormously high"
+assert slipped["val_accuracy"][-1] < intended["val_accuracy"][-1] - 0.03, "the model came out worse"
 
 # %% [markdown]
 # `ds.map(scale)` made a new dataset, and nobody kept it. **A dataset never changes**, any more than

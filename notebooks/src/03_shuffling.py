@@ -22,13 +22,11 @@ import tfdata_course as course
 
 course.setup()
 
-import time
-
 import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.lessons import train
+from tfdata_course.lessons import race, train
 from tfdata_course.lessons.draw import shuffling as draw
 
 draw.shuffle_buffer()
@@ -101,6 +99,11 @@ draw.batches(pipelines)
 runs = {name: [train(ds, epochs=3, seed=s) for s in range(3)] for name, ds in pipelines.items()}
 draw.cost(runs)
 
+# %% tags=["claims"]
+full, by_batch, small = (np.mean([run.accuracies[-1] for run in each]) for each in runs.values())
+assert full - by_batch > 0.05, "The order alone is worth more than most changes"
+assert small < by_batch, "The small buffer is worse still."
+
 # %% [markdown]
 # Same data, same model, same number of steps. The order alone is worth more than most changes you
 # could make to the network.
@@ -130,6 +133,11 @@ for size in (100, 800, 2000, N):
     orders[size] = order
 draw.movement(orders)
 
+# %% tags=["facts"]
+early = {size: (order - np.arange(N)).max() for size, order in orders.items()}
+assert all(early[size] < size for size in early), "fewer than k places earlier"
+assert orders[800][: N // 2].max() < 0.8 * N, "the last classes cannot appear in the first half"
+
 # %% [markdown]
 # The band has one hard edge and one soft one. An element cannot be dealt before it has been picked
 # up, so a buffer of *k* moves it **fewer than *k* places earlier**. But it can be unlucky in draw
@@ -152,10 +160,8 @@ def enlarge(image, label):
     return tf.image.resize(image[..., None], (112, 112)), label
 
 
-def seconds_to_first_batch(ds):
-    start = time.perf_counter()
+def first_batch(ds):
     next(iter(ds))
-    return time.perf_counter() - start
 
 
 def commonest_class_share(ds):
@@ -164,14 +170,20 @@ def commonest_class_share(ds):
 
 sizes = [1, 30, 100, 400, 1000, 2000, N]
 large = examples.map(enlarge)
-seconds_to_first_batch(large)  # the first pull of all pays for some one-off set-up
 mixing = [100 * commonest_class_share(examples.shuffle(k).batch(BATCH)) for k in sizes]
-waits = [1000 * seconds_to_first_batch(large.shuffle(k).batch(BATCH)) for k in sizes]
+seconds = race(first_batch, {k: large.shuffle(k).batch(BATCH) for k in sizes})
+waits = [1000 * seconds[k] for k in sizes]
 megabytes = [k * 112 * 112 * 4 / 1e6 for k in sizes]
 draw.buffer_trade_off(
     sizes,
     {"commonest class, % of batch": mixing, "first batch, ms": waits, "buffer, MB": megabytes},
 )
+
+# %% tags=["claims"]
+from tfdata_course.lessons import typical
+
+assert min(mixing[:4]) > 40 and mixing[-1] < 20, "Good mixing arrives only at the right-hand end"
+assert typical(seconds[N] / seconds[100]) > 5, "just where the wait and the memory take off"
 
 # %% [markdown]
 # Good mixing arrives only at the right-hand end, just where the wait and the memory take off. For a
@@ -181,15 +193,20 @@ draw.buffer_trade_off(
 # what an element is. Shuffle while the elements are still small, and do the expensive step after.
 
 # %%
-for name, ds in {
+placements = {
     "enlarge, then shuffle": examples.map(enlarge).shuffle(N).batch(BATCH),
     "shuffle, then enlarge": examples.shuffle(N).map(enlarge).batch(BATCH),
-}.items():
-    print(f"{name}: first batch after {1000 * seconds_to_first_batch(ds):.0f} ms")
+}
+seconds = race(first_batch, placements)
+draw.first_batches(seconds)
+
+# %% tags=["claims"]
+assert typical(np.divide(*seconds.values())) > 3, "the second starts several times sooner"
 
 # %% [markdown]
-# Both orders are equally random. In practice the small thing is a file name, and a million of those
-# fit in memory easily. [Chapter 7](07_files.ipynb) handles the case where even that is not enough.
+# Both orders are equally random, and the second starts several times sooner. In practice the small
+# thing is a file name, and a million of those fit in memory easily. [Chapter 7](07_files.ipynb)
+# handles the case where even that is not enough.
 #
 # ## Where does `repeat` go?
 #
@@ -271,6 +288,10 @@ for _epoch in range(5):
     leaked.append(np.mean([i in trained_on for i in validation.as_numpy_iterator()]))
 draw.leak(leaked)
 
+# %% tags=["facts"]
+assert 0.7 < leaked[0] < 0.9, "About four in five after the first epoch"
+assert leaked[-1] > 0.99, "and soon all of them"
+
 # %% [markdown]
 # About four in five after the *first* epoch, and soon all of them. `training` and `validation` are
 # not two piles of examples. They are two recipes, and each starts `shuffled` afresh and gets its own
@@ -290,6 +311,9 @@ smalls = pairs.map(lambda _, small: small)
 print("one dataset: ", *(b"".join(pair).decode() for pair in pairs.as_numpy_iterator()))
 zipped = tf.data.Dataset.zip(capitals, smalls)
 print("two branches:", *(b"".join(pair).decode() for pair in zipped.as_numpy_iterator()))
+
+# %% tags=["facts"]
+assert any(a.lower() != b for a, b in zipped.as_numpy_iterator()), "`zip` pairs up strangers"
 
 # %% [markdown]
 # Each branch is a reader, each reader gets its own order, and `zip` pairs up strangers. Had those
@@ -379,7 +403,7 @@ course.diagnose(shuffled.skip(800).batch(BATCH), validation=shuffled.take(800).b
 # its wait is geometric with mean $k$. It entered $k$ places early, so on average it does not move,
 # and the spread is about $k$ either way. The chance of waiting more than $ck$ draws is about
 # $e^{-c}$. With 4,000 elements you should expect one to wait about $k \ln 4000 \approx 8k$ draws;
-# compare the first line printed under "How far can an element move?".
+# compare the first line printed under "The buffer".
 #
 # **Why single-class batches are noisy.** Split the variance of one example's gradient into a part
 # within classes, $\sigma_w^2$, and a part between them, $\sigma_b^2$. The mean of a random batch of

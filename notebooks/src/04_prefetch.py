@@ -1,9 +1,9 @@
 # %% [markdown]
 # # 4. Prefetching
 #
-# **A batch takes 10 ms to load and 10 ms to train on. How long does a step take?**
+# **A batch takes 40 ms to load and 40 ms to train on. How long does a step take?**
 #
-# Twenty, or ten: it depends on one line. This lesson is about that line, and about a skill that the
+# Eighty, or forty: it depends on one line. This lesson is about that line, and about a skill that the
 # rest of the course leans on, which is finding out who is waiting for whom.
 #
 # *You will be able to* measure how long a model waits for its input, and work out what a `prefetch`
@@ -30,7 +30,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.lessons import Bars, SlowStage, show, watch
+from tfdata_course.lessons import Bars, SlowStage, race, show, watch
 from tfdata_course.lessons.draw import prefetch as draw
 
 draw.two_threads()
@@ -84,6 +84,10 @@ batches = examples.batch(64)
 epochs = {f"epoch {n}": 1000 * time_epoch(batches, train_step) for n in range(1, 7)}
 show(Bars("Six identical epochs. The first takes far longer than the rest.", epochs, "ms"))
 
+# %% tags=["claims"]
+cold, *warm = epochs.values()
+assert cold / np.median(warm) > 2, "The first epoch paid for compiling the step."
+
 # %% [markdown]
 # The first epoch paid for compiling the step. Had you timed the old pipeline first and your new one
 # second, you would now be announcing a large speed-up. The other five disagree too, because the
@@ -105,42 +109,67 @@ course.compare(
         "with prefetch": lambda: examples.batch(64).prefetch(tf.data.AUTOTUNE),
     },
     step=train_step,
+    rounds=15,
 )
 
+# %% tags=["claims"]
+from tfdata_course.authoring.claims import last_shown
+
+assert 0.8 < last_shown()["plain again"].later.speedup.value < 1.25, (
+    "Whatever separates the first two is noise"
+)
+assert 0.8 < last_shown()["with prefetch"].later.speedup.value < 1.25, (
+    "`prefetch` has done little or nothing"
+)
+
+
+# %% tags=["facts"]
+def injected(ds):
+    return any("inject_prefetch" in stage.rewrites for stage in course.profile(ds).stages)
+
+
+doubled = examples.map(lambda x, y: (2 * x, y))
+assert injected(examples.batch(64)), '"plain" was prefetched too'
+assert not injected(doubled.batch(64)), "one that has been fused with the `batch` after it"
+
 # %% [markdown]
-# Whatever separates the first two is noise, and a range that includes 1 says just that. By this
-# standard `prefetch` has done little or nothing, and a benchmark like this one has convinced many
-# people that it never does. But this pipeline only slices an array. **A trivial input hides every
-# difference**, because there is no waiting to remove. There is a second reason, which the next
-# section uncovers: "plain" is not as plain as it looks.
+# Whatever separates the first two is noise, so their range should include 1; being a 95% interval,
+# it will miss about one time in twenty. Beside that yardstick `prefetch` has done little or nothing,
+# and a benchmark like this one has convinced many people that it never does. But this pipeline only
+# slices an array. **A trivial input hides every difference**, because there is no waiting to remove.
+# There is a second reason, which the next section uncovers: "plain" is not as plain as it looks.
 #
 # ## Overlap, and the injected `prefetch`
 #
 # From here on the times are ours to choose. `SlowStage` simulates storage by holding each batch up
-# for 10 ms. The step sleeps for 10 ms, which is just how a step on a GPU looks from the CPU's side.
+# for 38 ms. The step sleeps for 40 ms, which is just how a step on a GPU looks from the CPU's side.
 # `watch` runs one epoch and writes down when everything happened.
 #
-# **Predict:** there is no `prefetch` in this pipeline. Will a step come every 10 ms or every 20?
+# **Predict:** there is no `prefetch` in this pipeline. Will a step come every 40 ms or every 80?
 
 
 # %%
 def gpu_step(batch):
-    time.sleep(0.010)
+    time.sleep(0.040)
 
 
-storage = SlowStage(0.010)
+storage = SlowStage(0.038)
 slow_batches = examples.batch(64).take(10).map(storage)
 
-draw.timelines({"no prefetch in the code": watch(slow_batches, gpu_step, storage)})
+run = watch(slow_batches, gpu_step, storage)
+draw.timelines({"no prefetch in the code": run})
+
+# %% tags=["claims"]
+assert run.waiting_share < 0.1, "About every 40."
 
 # %% [markdown]
-# About every 10. Batch 2 loads while batch 1 trains, and we never asked for that.
+# About every 40. Batch 2 loads while batch 1 trains, and we never asked for that.
 #
 # Before it runs a pipeline, tf.data rewrites it, and one rewrite **injects a `prefetch`** at the
 # end, unless the last stage runs ahead by itself, as a parallel `map` does, or one that has been
-# fused with the `batch` after it. Tutorials that promise to double your speed with a last `.prefetch()` were written before
-# it existed. To see what the line does, we have to take the safety net away, and settings like
-# that live in a `tf.data.Options` object.
+# fused with the `batch` after it. So "plain" was prefetched too. Tutorials that promise to double
+# your speed with a last `.prefetch()` were written before this rewrite existed. To see what the line
+# does, we have to take the safety net away, and settings like that live in a `tf.data.Options` object.
 
 # %%
 no_injection = tf.data.Options()
@@ -154,7 +183,14 @@ pipelines = {
     "autotune.enabled = False": slow_batches.with_options(no_autotune),
     "the same, with prefetch(1)": slow_batches.with_options(no_autotune).prefetch(1),
 }
-draw.timelines({name: watch(ds, gpu_step, storage) for name, ds in pipelines.items()})
+runs = {name: watch(ds, gpu_step, storage) for name, ds in pipelines.items()}
+draw.timelines(runs)
+
+# %% tags=["claims"]
+top, middle, bottom = (each.waiting_share for each in runs.values())
+assert top > 0.4, "There are the two people passing one plate."
+assert middle > 0.4, "took the injected prefetch with it"
+assert bottom < 0.1, "So write your own."
 
 # %% [markdown]
 # There are the two people passing one plate. Look at the middle row: switching **autotuning** off
@@ -175,7 +211,11 @@ ds = ds.batch(64).take(10)
 ds = ds.prefetch(100)
 ds = ds.map(storage)
 
-draw.timelines({"your pipeline": watch(ds, gpu_step, storage)})
+run = watch(ds, gpu_step, storage)
+draw.timelines({"your pipeline": run})
+
+# %% tags=["claims"]
+assert run.waiting_share > 0.4, "As much as ever."
 
 # %% [markdown]
 # As much as ever. The background thread runs the stages **upstream** of the `prefetch`. Anything
@@ -220,30 +260,42 @@ draw.sum_and_maximum(step=10)
 @tf.function
 def crunch(batch):
     with tf.device("/CPU:0"):
-        square = tf.fill([700, 700], tf.reduce_mean(batch[0]))
+        square = tf.fill([1000, 1000], tf.reduce_mean(batch[0]))
         return tf.reduce_mean(square @ square)
 
 
-few = examples.batch(64).take(12).with_options(no_autotune)
+few = examples.batch(64).take(10).with_options(no_autotune)
 time_epoch(few, crunch)
-crunch_seconds = time_epoch(few, crunch) / 12
+crunch_seconds = np.median([time_epoch(few, crunch) for _ in range(3)]) / len(few)
+
+
+def sleep_as_long(batch):
+    time.sleep(crunch_seconds)
+    return 0.0
+
+
+def gain_from_prefetch(ds, step):
+    seconds = race(lambda ds: time_epoch(ds, step), {"without": ds, "with": ds.prefetch(1)}, 7)
+    return seconds["without"] / seconds["with"]
+
 
 busy_input = few.map(lambda x, y: (x + 1e-9 * crunch((x, y)), y))
-steps = {"sleeping step": lambda batch: time.sleep(crunch_seconds), "busy step": crunch}
-gains = {}
-for name, step in steps.items():
-    ratios = [
-        watch(busy_input, step).seconds / watch(busy_input.prefetch(1), step).seconds
-        for _ in range(3)
-    ]
-    gains[name] = np.median(ratios)
-show(Bars("Speed-up from prefetch, by kind of step.", gains, "speed-up (1 is none)"))
+steps = {"sleeping step": sleep_as_long, "busy step": crunch}
+gains = {name: gain_from_prefetch(busy_input, step) for name, step in steps.items()}
+draw.gains(gains)
+
+# %% tags=["claims"]
+from tfdata_course.lessons import typical
+
+sleeping, busy = map(typical, gains.values())
+assert sleeping / busy > 1.1, "The sleeping step gains more"
+assert busy < 1.4, "little on a small machine"
 
 # %% [markdown]
-# The sleeping step leaves the cores to the input. The busy one can only gain from cores that a
-# multiplication was not using anyway: none on a small machine, some on a large one. (If other
-# programs are running, it can take cores from them too, and the bars draw level.) So if you try
-# a pipeline on your laptop and `prefetch` does nothing, it may still matter a great deal on a GPU.
+# The sleeping step gains more, because it leaves the cores to the input. The busy one can only use
+# what a multiplication left idle: little on a small machine, more on a large one. (If other programs
+# are running, it can take cores from them too, and the bars draw level.) So if you try a pipeline on
+# your laptop and `prefetch` does little, it may still matter a great deal on a GPU.
 # It is also why this course's timed exercises use sleeps. They come out alike on any machine.
 #
 # ## The waiting share
@@ -261,12 +313,18 @@ show(Bars("Speed-up from prefetch, by kind of step.", gains, "speed-up (1 is non
 # %%
 twenty = examples.batch(64).take(20)
 runs = {
-    "slow to start": watch(twenty.map(SlowStage([0.16] + [0.005] * 19)).prefetch(2), gpu_step),
-    "slow throughout": watch(twenty.map(SlowStage(0.017)).prefetch(2), gpu_step),
+    "slow to start": watch(twenty.map(SlowStage([0.6] + [0.02] * 19)).prefetch(2), gpu_step),
+    "slow throughout": watch(twenty.map(SlowStage(0.067)).prefetch(2), gpu_step),
 }
 draw.waits(runs)
 for name, run in runs.items():
     print(f"{name:16} {run.seconds * 1000:.0f} ms, waiting {run.waiting_share:.0%} after batch 1")
+
+# %% tags=["claims"]
+late, slow = runs.values()
+assert 0.85 < late.seconds / slow.seconds < 1.15, "need about as long for an epoch"
+assert late.waiting_share < 0.05, "At 5%, stop."
+assert slow.waiting_share > 0.3, "the right one on every step"
 
 # %% [markdown]
 # No. The left one pays once an epoch, and the right one on every step. A short benchmark blends the
@@ -283,20 +341,25 @@ for name, run in runs.items():
 # quicker than the model **on average**.
 
 # %%
-load_times = np.full(50, 0.001)
-load_times[[9, 18, 30, 44]] = [0.02, 0.04, 0.06, 0.05]
-print(f"mean load {load_times.mean() * 1000:.1f} ms, against a step of 6 ms")
+load_times = np.full(50, 0.002)
+load_times[[9, 18, 30, 44]] = [0.06, 0.12, 0.18, 0.15]
+print(f"mean load {load_times.mean() * 1000:.0f} ms, against a step of 18 ms")
 
 runs = {}
 for depth in (1, 2, 4, 8, 12, 16):
     ds = examples.batch(32).map(SlowStage(load_times)).prefetch(depth)
-    runs[depth] = watch(ds, lambda batch: time.sleep(0.006))
+    runs[depth] = watch(ds, lambda batch: time.sleep(0.018))
 
 photo_batch = 256 * 224 * 224 * 3 * 4  # bytes in 256 colour photos, 224 pixels square, as float32
-draw.depth_trade_off(runs, load_times, step_time=0.006, batch_bytes=photo_batch)
+draw.depth_trade_off(runs, load_times, step_time=0.018, batch_bytes=photo_batch)
+
+# %% tags=["claims"]
+shares = {depth: each.waiting_share for depth, each in runs.items()}
+assert shares[1] > shares[4] > shares[12], "Each batch in stock covers one step of a stall"
+assert shares[12] - shares[16] < 0.03, "Beyond that you pay and get nothing"
 
 # %% [markdown]
-# The dots sit somewhat above the ideal line, since even taking a ready batch costs a little time.
+# The dots sit a little above the ideal line, since even taking a ready batch costs a little time.
 # Each batch in stock covers one step of a stall, so the depth you need is about **the longest stall
 # divided by the step time**. Beyond that you pay and get nothing, and with photos you pay by the
 # gigabyte. Mind the unit, too. `prefetch` counts *elements*: after `batch` they are batches, and
@@ -333,16 +396,16 @@ experiments = {
     "one batch repeated": (ds.take(1).cache().repeat(len(ds)), train_step),
     "no model": (ds, lambda batch: 0.0),
 }
-times = {name: [] for name in experiments}
-for _ in range(3):
-    for name, experiment in experiments.items():
-        times[name].append(1000 * time_epoch(*experiment))
-medians = {name: np.median(values) for name, values in times.items()}
-show(Bars("An epoch as it is, with a free input, and with a free model.", medians, "ms"))
+seconds = race(lambda experiment: time_epoch(*experiment), experiments)
+draw.durations(seconds)
+
+# %% tags=["claims"]
+whole, model_alone, input_alone = map(typical, seconds.values())
+assert input_alone > 2 * model_alone and input_alone / whole > 0.65, "hardly helped, as here"
 
 # %% [markdown]
 # Of the two lower bars, **the longer is your bottleneck**. If taking the model away hardly helped,
-# the input is to blame, and "one batch repeated" shows how fast you could go with a perfect one. If
+# as here, the input is to blame, and "one batch repeated" shows how fast you could go with a perfect one. If
 # repeating a batch hardly helped, leave the pipeline alone. Then compare the top bar with the
 # others: near their maximum, the two overlap well; near their sum, they are taking turns or
 # fighting over cores.

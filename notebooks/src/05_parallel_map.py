@@ -32,6 +32,7 @@ import tensorflow as tf
 from scipy import ndimage
 
 from tfdata_course import data
+from tfdata_course.lessons import race
 from tfdata_course.lessons.draw import parallel_map as draw
 
 AUTOTUNE = tf.data.AUTOTUNE
@@ -79,6 +80,13 @@ ds = ds.map(augment)
 ds = ds.batch(32)
 course.profile(ds)
 
+# %% tags=["facts"]
+from tfdata_course.authoring.claims import last_shown
+
+stages = {stage.label: stage for stage in last_shown().stages}
+assert "map_parallelization" in stages["map(decode)"].rewrites, "`decode` was made parallel"
+assert stages["map(augment)"].allowed in (None, 1), "`augment` is allowed only one call"
+
 # %% [markdown]
 # Read it in this order.
 #
@@ -110,7 +118,8 @@ course.profile(ds)
 # computes nothing. Calls run on a pool of threads, normally one for each core, and a call that
 # waits can keep its thread. So `with_threads` gives both pipelines a pool of their own.
 #
-# **Predict:** sketch the speed-up from 1 to 16 workers, once for `decode` and once for `fetch`.
+# **Predict:** sketch the speed-up from 1 to 16 workers, once for `decode` and once for `fetch`. The
+# last setting, `AUTOTUNE`, leaves the number to TensorFlow. Where will it land?
 
 
 # %%
@@ -128,18 +137,46 @@ def with_threads(ds, threads):
     return ds.with_options(options)
 
 
-draw.worker_sweep(
-    {
-        "decode (computes)": lambda calls: with_threads(jpegs.take(192).map(decode, calls), 16),
-        "fetch (waits)": lambda calls: with_threads(jpegs.take(48).map(fetch, calls), 16),
-    },
-    workers=[1, 2, 4, 8, 16],
+def read(ds):
+    ds.reduce(
+        0, lambda count, _: count + 1
+    )  # a whole pass, with no trip to Python for each element
+
+
+def sweep(source, function, settings):
+    """The seconds for an epoch with each `num_parallel_calls`, round by round."""
+    rivals = {calls: with_threads(source.map(function, calls), 16) for calls in settings}
+    return race(read, rivals)
+
+
+settings = [1, 2, 4, 8, 16, AUTOTUNE]
+seconds = {
+    "decode (computes)": sweep(jpegs, decode, settings),
+    "fetch (waits)": sweep(jpegs.take(64), fetch, settings),
+}
+draw.speed_ups(seconds)
+
+# %% tags=["claims"]
+from tfdata_course.lessons import cores, typical
+
+
+def gains_of(times):
+    return {calls: typical(times[1] / each) for calls, each in times.items()}
+
+
+computing, waiting = map(gains_of, seconds.values())
+assert max(computing.values()) < 1.25 * cores(), "can gain only until the cores run out"
+assert cores() == 1 or computing[4] > 1.3, "`decode` can gain"
+assert cores() > 4 or computing[16] / computing[4] < 1.3, "After that its line is flat"
+assert waiting[16] > 1.2 * waiting[8] > 2 * waiting[4], "`fetch` goes on climbing"
+assert min(each[AUTOTUNE] / max(each.values()) for each in (computing, waiting)) > 0.7, (
+    "AUTOTUNE comes close to the best fixed number for both"
 )
 
 # %% [markdown]
 # `decode` can gain only until the cores run out, and gains less if other programs want them too.
-# After that, more workers are more ironing boards. `fetch` goes on climbing, because waiting needs
-# no core. (Both bend early because the epochs are short, and starting one takes a fixed time.)
+# After that its line is flat: more workers are more ironing boards. `fetch` goes on climbing, because
+# waiting needs no core. With a pool this large, AUTOTUNE comes close to the best fixed number for both.
 #
 # You can tell the two apart without a sweep. The last line of a profile says how many cores were in
 # use. A stage that is busy all the time while the cores are idle is waiting.
@@ -156,7 +193,7 @@ draw.worker_sweep(
 # - It is given two **budgets**: `options.autotune.cpu_budget`, by default your cores, and
 #   `options.autotune.ram_budget` for its buffers, by default half of the free memory.
 #
-# **Predict:** the sweep says that `fetch` wants many workers. How many will AUTOTUNE give it?
+# **Predict:** `fetch` wants many workers. How many will AUTOTUNE give it without a pool of its own?
 
 # %%
 remote = jpegs.repeat().map(fetch, num_parallel_calls=AUTOTUNE)
@@ -169,7 +206,15 @@ variants = {
     "32 threads": with_threads(remote, 32),
     "32 threads, starting at 1": with_threads(remote, 32).with_options(start_low),
 }
-draw.tuning({name: course.profile(ds, seconds=0.6) for name, ds in variants.items()})
+profiles = {name: course.profile(ds, seconds=0.6) for name, ds in variants.items()}
+draw.tuning(profiles)
+
+# %% tags=["claims"]
+default, pooled, _ = (
+    max(stage.allowed or 0 for stage in each.stages) for each in profiles.values()
+)
+assert default <= cores(), "With default options it never passes your number of cores."
+assert pooled > min(cores(), 16), "Give it a larger pool and it goes higher"
 
 # %% [markdown]
 # With default options it never passes your number of cores. **AUTOTUNE stops at the size of the
@@ -241,6 +286,9 @@ for deterministic in (None, False):
     print("  photo     ", *(f"{number:>4}" for number in arrivals))
     print("  after (ms)", *(f"{seconds * 1000:>4.0f}" for seconds in arrivals.values()))
 
+# %% tags=["claims"]
+assert list(arrivals).index(2) > 5, "the others overtake it"
+
 # %% [markdown]
 # By default a parallel map **keeps the order**. The launderette hands back bags by ticket number,
 # so one slow bag holds up the finished ones behind it, and their machines stand idle. With
@@ -276,6 +324,9 @@ for function, calls in [(add_noise, 1), (add_noise, 8), (add_stateless_noise, 8)
     print(f"{function.__name__:<20} {calls} at a time: {same} of 40 photos got the same noise")
 tf.random.set_seed(None)
 
+# %% tags=["facts"]
+assert same == 40, "there is no race"
+
 # %% [markdown]
 # A seed fixes the *sequence* of random numbers. It does not fix which call gets which, and parallel
 # calls race for them. That is the very thing TensorFlow was protecting you from when it left
@@ -296,7 +347,7 @@ tf.random.set_seed(None)
 
 # %%
 images, classes = data.fashion_mnist()
-small = tf.data.Dataset.from_tensor_slices((images[:4096], classes[:4096]))
+small = tf.data.Dataset.from_tensor_slices((images, classes))
 
 
 def scale(image, label):
@@ -309,12 +360,16 @@ course.compare(
         "map with 8 workers, batch": lambda: small.map(scale, num_parallel_calls=8).batch(128),
         "batch, map": lambda: small.batch(128).map(scale),
     },
-    rounds=3,
+    rounds=9,
 )
 
+# %% tags=["claims"]
+_, shared, vectorised = (entry.later.speedup for entry in last_shown().values())
+assert vectorised.low > 1.3 and vectorised.value > 1.3 * shared.value, "this removes it, and wins"
+
 # %% [markdown]
-# After `batch`, one element is 128 images, so `scale` is called 32 times and not 4,096. This is
-# **vectorising** the map. Workers share a cost out; this removes it. No rewrite does it for you:
+# After `batch`, one element is 128 images, so `scale` is called 79 times and not 10,000. This is
+# **vectorising** the map. Workers share a cost out; this removes it, and wins. No rewrite does it for you:
 # the `map_vectorization` option in older tutorials is gone.
 #
 # It works when the function treats each row of a batch just as it would treat a lone example. Take
@@ -338,14 +393,26 @@ model = keras.Sequential(
 )
 model.compile("sgd", "sparse_categorical_crossentropy", jit_compile=False)
 
-draw.batch_size_sweep(
-    {
-        "map, batch": lambda size: small.map(scale).batch(size),
-        "batch, map": lambda size: small.batch(size).map(scale),
-    },
-    step=model.train_on_batch,
-    sizes=[8, 32, 128, 512],
+sizes, some = [8, 32, 128, 512], small.take(4096)
+pipelines = {
+    "map, batch": {size: some.map(scale).batch(size) for size in sizes},
+    "batch, map": {size: some.batch(size).map(scale) for size in sizes},
+}
+rates = {}
+for name, by_size in pipelines.items():
+    rates[name] = {size: len(some) / times for size, times in race(list, by_size).items()}
+
+one_batch = {size: next(iter(ds)) for size, ds in pipelines["batch, map"].items()}
+seconds = race(lambda batch: model.train_on_batch(*batch), one_batch, rounds=20)
+step_rates = {size: size / times for size, times in seconds.items()}
+draw.rates(rates, step_rates)
+
+# %% tags=["claims"]
+each_example, each_batch, stepping = (
+    typical(by_size[512] / by_size[32]) for by_size in (*rates.values(), step_rates)
 )
+assert each_example < 1.8, "`map, batch` levels off"
+assert min(each_batch, stepping) > 1.3 * each_example, "The other two keep climbing"
 
 # %% [markdown]
 # `map, batch` levels off, because it makes one call for each example whatever the batch size. The
@@ -395,7 +462,7 @@ print("with ensure_shape:", decoded.map(rotate_keeping_shape).element_spec[0].sh
 # %%
 def count_in_python(image):
     counts = [0] * 256
-    for value in image.numpy()[::2, ::2, 0].ravel().tolist():
+    for value in image.numpy().ravel().tolist():
         counts[value] += 1
     return np.array(counts, np.int64)
 
@@ -405,13 +472,16 @@ def histogram(image, label):
 
 
 pixels = decoded.cache()
-draw.worker_sweep(
-    {
-        "SciPy's rotation": lambda calls: with_threads(pixels.map(rotate, calls), 4),
-        "a Python loop": lambda calls: with_threads(pixels.map(histogram, calls), 4),
-    },
-    workers=[1, 2, 4],
-)
+seconds = {
+    "SciPy's rotation": sweep(pixels, rotate, [1, 2, 4]),
+    "a Python loop": sweep(pixels, histogram, [1, 2, 4]),
+}
+draw.speed_ups(seconds)
+
+# %% tags=["claims"]
+rotating, looping = map(gains_of, seconds.values())
+assert max(looping.values()) < 1.3, "The Python loop gains nothing"
+assert cores() == 1 or 1.3 < rotating[4] < 1.25 * cores(), "it can use whatever cores are free"
 
 # %% [markdown]
 # The Python loop gains nothing, however many cores you have. SciPy lets go of the lock while its

@@ -30,7 +30,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.lessons import train
+from tfdata_course.lessons import race, train
 from tfdata_course.lessons.draw import caching as draw
 
 AUTOTUNE = tf.data.AUTOTUNE
@@ -62,12 +62,24 @@ def epoch_seconds(ds):
     return time.perf_counter() - start
 
 
-epoch_seconds(files.map(decode).batch(32))  # warm up TensorFlow and the disk
-pipelines = {
-    "no cache": files.map(decode, AUTOTUNE).batch(32),
-    "cache()": files.map(decode, AUTOTUNE).cache().batch(32),
-}
-draw.epoch_times({name: [epoch_seconds(ds) for _ in range(4)] for name, ds in pipelines.items()})
+def four_epochs(ds):
+    return [epoch_seconds(ds) for _ in range(4)]
+
+
+decoded = files.map(decode, AUTOTUNE)
+epoch_seconds(decoded)  # warm up TensorFlow and the disk
+seconds = {"no cache": [], "cache()": []}
+for _round in range(4):
+    seconds["no cache"].append(four_epochs(decoded.batch(32)))
+    seconds["cache()"].append(four_epochs(decoded.cache().batch(32)))  # a new cache each round
+draw.epoch_times(seconds)
+
+# %% tags=["claims"]
+from tfdata_course.lessons import typical
+
+plain, cached = map(np.array, seconds.values())
+assert typical(cached[:, 0] / plain[:, 0]) > 0.75, "The first epoch pays in full"
+assert cached[:, 1:].mean() / plain[:, 1:].mean() < 0.2, "the later ones are almost free"
 
 # %% [markdown]
 # The first epoch pays in full, and the later ones are almost free. So a cache does nothing for a job
@@ -100,6 +112,11 @@ draw.sizes(
         "decoded uint8, 96×96": megabytes(files.map(decode)),
         "float32, 96×96": megabytes(files.map(decode).map(to_float)),
     }
+)
+
+# %% tags=["facts"]
+assert megabytes(decoded) > sum(path.stat().st_size for path in paths) / 1e6, (
+    "already larger than the files"
 )
 
 # %% [markdown]
@@ -156,6 +173,12 @@ for name, trainings in runs.items():
     print(
         f"{name}: {np.mean([t.accuracies[-5:] for t in trainings]):.1%} over the last five epochs"
     )
+
+# %% tags=["claims"]
+fresh_loss, frozen_loss = (np.mean([t.losses[-60:] for t in each]) for each in runs.values())
+fresh, frozen = (np.mean([t.accuracies[-5:] for t in each]) for each in runs.values())
+assert fresh_loss / frozen_loss > 2, "the better training loss, by a wide margin"
+assert 0.01 < fresh - frozen < 0.08, "The gap there is a few points"
 
 # %% [markdown]
 # The broken pipeline has the *better* training loss, by a wide margin, because 600 fixed images can
@@ -274,6 +297,11 @@ print("on disk:  ", sorted(path.name for path in folder.iterdir()))
 # %%
 print("times 1000:", read(prices.map(lambda price: price * 1000).cache(str(folder / "prices"))))
 
+# %% tags=["facts"]
+assert read(prices.map(lambda price: 0 * price).cache(str(folder / "prices"))) == [10, 20, 30], (
+    "Yesterday's numbers."
+)
+
 # %% [markdown]
 # Yesterday's numbers. A file cache is known by its name alone. If the files exist, nothing above
 # `cache` runs, and restarting Python will not help. People have lost days to this, tuning
@@ -303,7 +331,7 @@ scratch.cleanup()
 # ## Parallel calls, `prefetch` and `cache` together
 #
 # You now have three tools: parallel `map`, `prefetch` and `cache`. Let us add them one at a time to
-# the JPEG pipeline, feeding a stand-in for a GPU: a step that waits 5 ms for each batch.
+# the JPEG pipeline, feeding a stand-in for a GPU: a step that waits 10 ms for each batch.
 #
 # TensorFlow rewrites your pipeline before it runs it, so we climb twice: once as written, with the
 # rewrites off, and once with the defaults.
@@ -316,23 +344,23 @@ def flip(image, label):
     return tf.image.random_flip_left_right(image), label
 
 
-def pipeline(workers=None, prefetch=False, cache=False):
-    ds = files.map(decode, workers)
+def pipeline(rewrites, workers=None, prefetch=False, cache=False):
+    ds = files.take(384).map(decode, workers)
     if cache:
         ds = ds.cache()
     ds = ds.map(flip, workers).batch(32)
-    return ds.prefetch(AUTOTUNE) if prefetch else ds
-
-
-def images_per_second(ds, rewrites):
+    if prefetch:
+        ds = ds.prefetch(AUTOTUNE)
     options = tf.data.Options()
     if not rewrites:
         options.experimental_optimization.apply_default_optimizations = False
         options.experimental_optimization.inject_prefetch = False
-    ds = ds.with_options(options)
-    epoch_seconds(ds)  # the first epoch warms up, and fills the cache if there is one
-    steps = [epoch_seconds(time.sleep(0.005) for _ in ds) for _epoch in range(2)]
-    return len(files) / min(steps)
+    return ds.with_options(options)
+
+
+def train_an_epoch(ds):
+    for _ in ds:
+        time.sleep(0.010)
 
 
 rungs = {
@@ -341,12 +369,34 @@ rungs = {
     "+ prefetch": {"workers": AUTOTUNE, "prefetch": True},
     "+ cache": {"workers": AUTOTUNE, "prefetch": True, "cache": True},
 }
-rates = {"rewrites off": {}, "rewrites on": {}}
-for rung, settings in rungs.items():
-    rates["rewrites off"][rung] = images_per_second(pipeline(**settings), rewrites=False)
-    rates["rewrites on"][rung] = images_per_second(pipeline(**settings), rewrites=True)
+modes = {"rewrites off": False, "rewrites on": True}
+rivals = {(mode, rung): pipeline(modes[mode], **rungs[rung]) for mode in modes for rung in rungs}
+seconds = race(train_an_epoch, rivals, rounds=7)  # its warm-up fills the caches
+rates = {mode: {rung: 384 / seconds[mode, rung] for rung in rungs} for mode in modes}
 draw.ladder(rates)
-print(f"The step alone could take {32 / 0.005:,.0f} images a second.")
+print(f"The step alone could take {32 / 0.010:,.0f} images a second.")
+
+# %% tags=["claims"]
+off, on = ([*map(typical, by_rung.values())] for by_rung in rates.values())
+assert off[2] / off[0] > 1.2, "They are the textbook's story"
+assert on[0] / off[0] > 1.1, "The solid bars start higher"
+assert min(on[1:3]) / on[0] > 0.8 and max(on[1:3]) / on[0] < 1.3, (
+    "gain little or nothing from the next two rungs"
+)
+assert min(off[3], on[3]) > 0.7 * 3200, "close to the step's own limit"
+
+
+# %% tags=["facts"]
+def rewrites_of(ds):
+    return {name for stage in course.profile(ds).stages for name in stage.rewrites}
+
+
+assert rewrites_of(pipeline(True)) >= {"map_parallelization", "inject_prefetch"}, (
+    "made the stateless `map` parallel, and put a `prefetch` at the end"
+)
+assert "inject_prefetch" not in rewrites_of(pipeline(True, AUTOTUNE)), (
+    "the second when a parallel `map` is fused"
+)
 
 # %% [markdown]
 # Read the hatched bars first. They are the textbook's story: parallel calls buy up to one decoder
@@ -354,9 +404,10 @@ print(f"The step alone could take {32 / 0.005:,.0f} images a second.")
 # your machine, and on a single core parallel calls buy nothing.
 #
 # The solid bars start higher and gain little or nothing from the next two rungs. With the defaults,
-# TensorFlow has already made the stateless `map` parallel, so it runs ahead of the step. If you ever
-# added those two and saw no change, this is why. Write them anyway: that rewrite stops applying as
-# soon as a function holds a random op or a `py_function`.
+# TensorFlow has already made the stateless `map` parallel, and put a `prefetch` at the end. If you ever
+# added those two and saw no change, this is why. Write them anyway: the first rewrite stops applying
+# as soon as a function holds a random op or a `py_function`, and the second when a parallel `map` is
+# fused with the last `batch`.
 #
 # The last rung is the one that TensorFlow will never add for you, since only you know what is safe
 # to replay. It brings the pipeline close to the step's own limit, printed above. Once you are there,

@@ -27,14 +27,13 @@ course.setup()
 import contextlib
 import os
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.lessons import SlowStorage, train
+from tfdata_course.lessons import SlowStorage, race, train
 from tfdata_course.lessons.draw import files as draw
 
 scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)  # deleted when the kernel ends
@@ -124,6 +123,9 @@ print(f"TextLineDataset: {count(by_line):,}\nCsvDataset:      {count(by_record):
 culprits = by_record.filter(lambda text, _: tf.strings.regex_full_match(text, "(?s).*\n.*"))
 print("for example:", next(iter(culprits))[0].numpy())
 
+# %% tags=["facts"]
+assert count(by_line) > count(by_record) == 10_003, "A line is not a row."
+
 # %% [markdown]
 # A line is not a row. Some of the questions contain line breaks, which CSV allows inside quotes.
 # `TextLineDataset` knows nothing of quotes and cuts those rows into pieces, while `CsvDataset` reads
@@ -202,12 +204,16 @@ def kilobytes_each(images, compression):
     return Path(path).stat().st_size / len(images) / 1000
 
 
-draw.sizes(
-    {
-        name: {"plain": kilobytes_each(images, None), "GZIP": kilobytes_each(images, "GZIP")}
-        for name, images in encodings.items()
-    }
-)
+kilobytes = {
+    name: {"plain": kilobytes_each(images, None), "GZIP": kilobytes_each(images, "GZIP")}
+    for name, images in encodings.items()
+}
+draw.sizes(kilobytes)
+
+# %% tags=["facts"]
+as_jpeg, as_pixels, _ = kilobytes.values()
+assert as_pixels["GZIP"] / as_jpeg["plain"] > 3, "a general-purpose compressor cannot undo that"
+assert as_jpeg["GZIP"] / as_jpeg["plain"] > 0.9, "any more than it can do much for a JPEG"
 
 # %% [markdown]
 # Store photographs as they came. Decoding first multiplies the bytes that must cross the network in
@@ -268,9 +274,14 @@ course.compare(
     }
 )
 
+# %% tags=["claims"]
+from tfdata_course.authoring.claims import last_shown
+
+assert last_shown()["batch, then parse"].later.speedup.low > 1.2, "Batching first wins clearly"
+
 # %% [markdown]
-# The gain grows with the number of fields in a record. It does not extend to JPEG decoding, which
-# takes one image at a time.
+# Batching first wins clearly, and the gain grows with the number of fields in a record. It does not
+# extend to JPEG decoding, which takes one image at a time.
 #
 # ## `interleave`: several files at once
 #
@@ -297,6 +308,30 @@ draw.orders(
         "cycle_length=4, block_length=2": names.interleave(read, cycle_length=4, block_length=2),
     }
 )
+
+
+# %% tags=["facts"]
+def opened_for_one_record(calls):
+    import time
+
+    seen = tf.Variable(0)
+
+    def noting(name):
+        with tf.control_dependencies([seen.assign_add(1)]):
+            return read(tf.identity(name))
+
+    iterator = iter(
+        names.interleave(noting, 2, num_parallel_calls=calls).with_options(no_injection)
+    )
+    next(iterator)
+    time.sleep(0.5)
+    return int(seen)
+
+
+no_injection = tf.data.Options()
+no_injection.experimental_optimization.inject_prefetch = False
+assert opened_for_one_record(None) <= 2, "A file is opened only when one of the open ones runs out."
+assert opened_for_one_record(2) > 2, "further files are opened early"
 
 # %% [markdown]
 # A file is opened only when one of the open ones runs out. (With `num_parallel_calls`, further files
@@ -325,6 +360,11 @@ for name, ds in readers.items():
     requests[name] = storage.take_requests()
 draw.requests(requests)
 
+# %% tags=["claims"]
+flat, serial, parallel = (np.ptp(np.concatenate([*each.values()])) for each in requests.values())
+assert 0.8 < flat / serial < 1.25, "changes the order and nothing else"
+assert flat / parallel > 3, "Only the third."
+
 # %% [markdown]
 # Only the third. Plain `interleave` changes the *order* and nothing else: one thread visits eight open
 # files in turn and waits at each. It is `num_parallel_calls` that gives each file a reader of its own,
@@ -341,19 +381,23 @@ draw.requests(requests)
 #
 # ## How many shards?
 #
-# **Predict:** the same 1,000 records are cut into 1, 4, 16, 100 or 1,000 files, and read by up to 16
+# **Predict:** the same 500 records are cut into 1, 4, 16, 100 or 500 files, and read by up to 16
 # readers. Is more always better?
 
 # %%
-storage = SlowStorage(latency=0.015, records_per_request=25)
-seconds = {}
-for number in (1, 4, 16, 100, 1000):
-    ds = tf.data.Dataset.from_tensor_slices(write_shards("sweep", records[:1000], number))
-    ds = ds.interleave(storage.read, cycle_length=16, num_parallel_calls=16).batch(100)
-    start = time.perf_counter()
-    count(ds)
-    seconds[number] = time.perf_counter() - start
+storage = SlowStorage(latency=0.015, records_per_request=16)
+layouts = {}
+for number in (1, 4, 16, 100, 500):
+    ds = tf.data.Dataset.from_tensor_slices(write_shards("sweep", records[:500], number))
+    layouts[number] = ds.interleave(storage.read, cycle_length=16, num_parallel_calls=16)
+seconds = race(count, layouts, rounds=4)
 draw.shard_sweep(seconds)
+
+# %% tags=["claims"]
+from tfdata_course.lessons import typical
+
+assert typical(seconds[1] / seconds[16]) > 2, "With one file there is nothing to overlap."
+assert typical(seconds[500] / seconds[16]) > 2, "Between them lies a wide valley."
 
 # %% [markdown]
 # With one file there is nothing to overlap. With a file for each record, every trolley comes up nearly
@@ -407,6 +451,11 @@ pipelines = {
 runs = {name: [train(ds, epochs=2, seed=s) for s in range(3)] for name, ds in pipelines.items()}
 draw.mixing(pipelines, runs)
 
+# %% tags=["claims"]
+few_open, all_open, premixed = (np.mean([t.accuracies[-1] for t in each]) for each in runs.values())
+assert all_open - few_open > 0.08, "Opening all 20 repairs the damage here"
+assert abs(premixed - all_open) < 0.04, "The bottom row needs no such effort."
+
 # %% [markdown]
 # Each column is a batch and each colour a class, and the accuracies are the range over three runs.
 # A batch can only draw on the shards that are open, plus what lingers in the buffer. Opening all 20
@@ -440,6 +489,10 @@ badly_written = write_records(
 )
 ds = tf.data.TFRecordDataset(badly_written).map(parse_one)
 print("one unparsable record: ", count(ds.ignore_errors()), "of 500 survive")
+
+# %% tags=["facts"]
+assert count(damaged.ignore_errors()) == 50, "One byte cost nine tenths of the shard"
+assert count(ds.ignore_errors()) == 499, "is dropped alone"
 
 # %% [markdown]
 # One byte cost nine tenths of the shard, without a word. A record that is intact but will not parse is

@@ -25,14 +25,12 @@ import tfdata_course as course
 
 course.setup()
 
-import time
-
 import keras
 import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.lessons import captured_output
+from tfdata_course.lessons import captured_output, race
 from tfdata_course.lessons.draw import sequences as draw
 
 keras.config.disable_interactive_logging()  # no progress bars
@@ -150,6 +148,7 @@ def predictions(model, batches):
     return np.concatenate([np.argmax(model(ids), axis=1) for ids, _ in batches])
 
 
+accuracy = {}
 for mask_zero in (False, True):
     model = average_of_words(len(intents), mask_zero)
     batches = train.shuffle(8000).repeat().padded_batch(128)
@@ -157,7 +156,16 @@ for mask_zero in (False, True):
     print(f"mask_zero={mask_zero}")
     for name, width in (("as in training", None), ("to 100", 100), ("to 300", 300)):
         guesses = predictions(model, test.padded_batch(128, padded_shapes=([width], [])))
-        print(f"    padded {name:<15} accuracy {np.mean(guesses == labels[test_rows]):.0%}")
+        accuracy[mask_zero, width] = np.mean(guesses == labels[test_rows])
+        print(f"    padded {name:<15} accuracy {accuracy[mask_zero, width]:.0%}")
+
+# %% tags=["claims"]
+assert accuracy[False, None] > accuracy[False, 100] > accuracy[False, 300], (
+    "the more it drowns the real ones"
+)
+assert abs(accuracy[True, None] - accuracy[True, 300]) < 0.001, (
+    "the width makes no difference at all"
+)
 
 # %% [markdown]
 # Without the mask, padding is just another word, and the more of it there is, the more it drowns the real
@@ -199,9 +207,14 @@ pipelines = {
 epochs = {name: [ids.numpy() for ids, _ in ds] for name, ds in pipelines.items()}
 draw.padding(epochs)
 
+# %% tags=["facts"]
+_, per_batch, bucketed = (1 - lengths.sum() / sum(ids.size for ids in e) for e in epochs.values())
+assert per_batch > 0.65, "Well over half."
+assert bucketed < 0.25, "With buckets most of the grey is gone"
+
 # %% [markdown]
 # Well over half. Long questions are rare, but a batch of 64 nearly always has one, and one is enough. With
-# buckets the grey almost vanishes, and no word has been cut. Here is what that is worth to a small
+# buckets most of the grey is gone, and no word has been cut. Here is what that is worth to a small
 # convolutional model, whose work is in proportion to the area of the rectangle.
 
 # %%
@@ -214,14 +227,19 @@ encode = tf.function(
 )
 
 
-def seconds_for(batches):
-    start = time.perf_counter()
+def encode_all(batches):
     for ids in batches:
-        encode(ids).numpy()
-    return time.perf_counter() - start
+        encode(ids)
 
 
-draw.model_time({name: min(seconds_for(e) for _ in range(2)) for name, e in epochs.items()})
+seconds = race(encode_all, epochs, rounds=4)
+draw.model_time(seconds)
+
+# %% tags=["claims"]
+from tfdata_course.lessons import typical
+
+fixed, per_batch, bucketed = map(typical, seconds.values())
+assert fixed > per_batch > 1.4 * bucketed, "The same words, for less work."
 
 # %% [markdown]
 # The same words, for less work. (On a GPU a model this small is mostly overhead, and the bars will be closer.)
@@ -320,6 +338,10 @@ draw.split_errors(
     temperatures, {name: (v + HISTORY, errors(t, v)) for name, (t, v) in splits.items()}
 )
 
+# %% tags=["facts"]
+at_random, in_time = (errors(*split).mean() for split in splits.values())
+assert in_time / at_random > 3, "look several times better"
+
 # %% [markdown]
 # The random split makes the memoriser look several times better than it does on days that lie ahead. Every hour lies in 36 windows, so
 # each answer on the test is somewhere in the training data. Dropping the overlap would not cure it, either: the
@@ -356,6 +378,22 @@ draw.rare_share(
     {name: [f.numpy() for _, f in ds.padded_batch(64).take(40)] for name, ds in streams.items()}
 )
 
+
+# %% tags=["facts"]
+def picks(**options):
+    coin = sample(
+        [tf.data.Dataset.from_tensors(side).repeat() for side in (0, 1)], [0.5, 0.5], **options
+    )
+    return [next(iter(coin.batch(64))).numpy().tolist() for _ in range(2)]
+
+
+once, again = picks()
+assert once == again, "the sampler makes the same picks in every pass, even with no seed"
+once, again = picks(rerandomize_each_iteration=True)
+assert once != again, "Unless you pass `rerandomize_each_iteration=True`"
+twentieth = next(iter(streams["sampled once"].padded_batch(64).skip(19)))[1]
+assert np.sum(twentieth) == 0, "None of it."
+
 # %% [markdown]
 # None of it. The urgent questions are used up within the first few batches, and the sampler quietly carries on
 # with what is left. Nothing has been balanced: the model meets every urgent question at the start, and has
@@ -368,15 +406,21 @@ draw.rare_share(
 
 # %%
 is_urgent = np.isin(labels[test_rows], urgent_intents)
+outcomes = {}
 for name, ds in {"not balanced": flagged.shuffle(8000), **streams}.items():
     model = average_of_words(2, mask_zero=True)
     model.fit(ds.repeat().padded_batch(64), steps_per_epoch=40, shuffle=False, verbose=0)
     alarms = predictions(model, test.padded_batch(512)) == 1
-    caught, false = np.sum(alarms & is_urgent), np.sum(alarms & ~is_urgent)
+    caught, false = outcomes[name] = np.sum(alarms & is_urgent), np.sum(alarms & ~is_urgent)
     print(
         f"{name:<19} catches {caught:>2} of {is_urgent.sum()}, with {false:>3} false alarms; "
         f"accuracy {np.mean(alarms == is_urgent):.1%}"
     )
+
+# %% tags=["claims"]
+(plain_caught, plain_false), _, (caught, false) = outcomes.values()
+assert caught > 25 and plain_caught < 15, "gets the model to take the rare class seriously"
+assert false > plain_false + 5, "the price is false alarms"
 
 # %% [markdown]
 # Accuracy hides all of this, since a model that never raises the alarm scores over 98%. The balanced stream gets
@@ -401,6 +445,9 @@ with captured_output():  # TensorFlow warns, at length, that it is rejecting a l
     delivered = [(int(position), int(flag)) for position, (_, flag) in ds.take(200)]
 positions, flags = np.transpose(delivered)
 print(f"{flags.mean():.0%} urgent, after reading about {positions.max():,} questions")
+
+# %% tags=["claims"]
+assert 18 < positions.max() / 200 < 45, "Dozens for each one delivered"
 
 # %% [markdown]
 # Dozens for each one delivered, since it can only wait for the rare ones to come by. So put it *before* any

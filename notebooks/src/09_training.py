@@ -26,7 +26,6 @@ import tfdata_course as course
 course.setup()
 
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
@@ -35,7 +34,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.lessons import ops_traced_and_run, stopwatch
+from tfdata_course.lessons import ops_traced_and_run, race, stopwatch
 from tfdata_course.lessons.draw import training as draw
 
 draw.trace_and_replay()
@@ -73,27 +72,37 @@ def run_epoch(step, batches):
 
 # %% [markdown]
 # We can compile the step alone, or the loop with the step inside it. The first call traces, so it
-# is left out of the timing; `stopwatch` waits for the device to finish before it stops.
+# is left out of the timing as `race`'s warm-up.
 #
 # **Predict:** one network has 16 hidden units and batches of 32. The other has 1,024 and batches of
 # 512. Which gains more from compiling?
 
 
 # %%
-def seconds_a_step(loop, step, batches):
-    loop(step, batches)
-    return min(stopwatch(lambda: loop(step, batches)) for _ in range(3)) / len(batches)
+def seconds_a_step(step, batches):
+    ways = {
+        "eager": (run_epoch, step),
+        "step compiled": (run_epoch, tf.function(step)),
+        "loop compiled": (tf.function(run_epoch), step),
+    }
+    seconds = race(lambda way: way[0](way[1], batches), ways)
+    return {name: times / len(batches) for name, times in seconds.items()}
 
 
 seconds = {}
 for width, batch_size, steps in [(16, 32, 40), (1024, 512, 6)]:
-    step, batches = make_step(width), examples.batch(batch_size).take(steps).cache()
-    seconds[f"{width:,} units, batches of {batch_size}"] = {
-        "eager": seconds_a_step(run_epoch, step, batches),
-        "step compiled": seconds_a_step(run_epoch, tf.function(step), batches),
-        "loop compiled": seconds_a_step(tf.function(run_epoch), step, batches),
-    }
+    batches = examples.batch(batch_size).take(steps).cache()
+    seconds[f"{width:,} units, batches of {batch_size}"] = seconds_a_step(make_step(width), batches)
 draw.step_times(seconds)
+
+# %% tags=["claims"]
+from tfdata_course.lessons import typical
+
+(eager, by_step, by_loop), (large_eager, large_step, _) = (
+    map(typical, ways.values()) for ways in seconds.values()
+)
+assert eager / by_step > 2 * large_eager / large_step, "The small one."
+assert (eager - by_step) / (eager - by_loop) > 0.7, "compiling the step collects most of the saving"
 
 # %% [markdown]
 # The small one. A graph does not make a matrix product faster. It removes the Python *between* the
@@ -188,6 +197,9 @@ count(numbers.take(5))
 print("variable:", variable.numpy())
 print("list:    ", python_list)
 
+# %% tags=["facts"]
+assert (int(variable), len(python_list)) == (10, 1), "Ten, and one."
+
 # %% [markdown]
 # Ten, and one. `assign_add` is an op, so it is on the roll. `append` is Python, so it happened
 # during the trace, and what it appended is a placeholder that never holds a number. The same is true
@@ -239,9 +251,41 @@ print("validation:", size_of_split().numpy())
 #
 # A graph is built for particular arguments. Tensors are matched by **shape and dtype**, datasets by
 # their **`element_spec`**, and Python numbers and strings by **value**. A call that matches no graph
-# is traced afresh.
+# is traced afresh. The **structure** that holds the tensors counts too.
 #
-# That is harmless for a short last batch. Now take the customer questions of
+# **Predict:** every call below passes tensors of one shape and dtype. Which calls trace?
+
+
+# %%
+@tf.function
+def add_parts(batch):
+    return tf.add_n(tf.nest.flatten(batch))
+
+
+x = tf.ones([4])
+calls = {
+    "(x, x)": (x, x),
+    "(2 * x, x)": (2 * x, x),
+    "(x, x, x)": (x, x, x),
+    "{'image': x, 'label': x}": {"image": x, "label": x},
+    "{'label': x, 'image': x}": {"label": x, "image": x},
+    "{'pixels': x, 'label': x}": {"pixels": x, "label": x},
+}
+graphs = []
+for name, batch in calls.items():
+    add_parts(batch)
+    graphs.append(add_parts.experimental_get_tracing_count())
+    print(f"{name:27} graphs so far: {graphs[-1]}")
+
+# %% tags=["facts"]
+assert graphs == [1, 1, 2, 3, 3, 4], "New values and a new order of keys reuse a graph."
+
+# %% [markdown]
+# New values and a new order of keys reuse a graph. A third part, a dict for a tuple, or another key
+# each make a new one. So a step that gets `(x, y, weights)` in training and `(x, y)` in validation
+# is traced twice.
+#
+# Twice is harmless, as it is for a short last batch. Now take the customer questions of
 # [chapter 8](08_sequences.ipynb), with each batch padded to its own longest sentence.
 
 # %%
@@ -282,6 +326,16 @@ for name, function in versions.items():
     traces = 0 if name == "eager" else function.experimental_get_tracing_count()
     print(f"{name:>16}: {sum(times[name]):.2f} s in all, traces: {traces}")
 draw.call_times(times)
+
+# %% tags=["claims"]
+assert sum(times["tf.function"]) / sum(times["eager"]) > 1.5, "far slower than no graph at all"
+
+# %% tags=["facts"]
+_, plain, signed = versions.values()
+assert plain.experimental_get_tracing_count() == len({batch.shape[1] for batch in text_batches}), (
+    "One graph for each width"
+)
+assert signed.experimental_get_tracing_count() == 1, "one graph that fits every batch"
 
 # %% [markdown]
 # One graph for each width, and over these 60 calls it is far *slower* than no graph at all. Mind the
@@ -374,10 +428,31 @@ with warnings.catch_warnings(record=True) as caught:
 draw.epochs(runs)
 print(*{str(warning.message).split(".")[0] for warning in caught}, sep="\n")
 
+# %% tags=["facts"]
+assert sum(map(len, runs["steps_per_epoch=5"])) == 12, "12 steps of the 20"
+with warnings.catch_warnings(record=True):
+    unknown = [*map(len, batches_by_epoch(six.filter(lambda _: True), 6))]
+assert unknown == [6, 0, 6, 0], "every second epoch is empty"
+
+
+# %% tags=["facts"]
+def acts_in_a_map(layer, **how):
+    picture = np.arange(1, 17, dtype=np.float32).reshape(4, 4, 1)
+    mapped = tf.data.Dataset.from_tensors(picture).repeat(40).map(lambda x: layer(x, **how))
+    return any((each != picture).any() for each in mapped.as_numpy_iterator())
+
+
+quiet = [keras.layers.Dropout(0.5), keras.layers.GaussianNoise(1.0)]
+assert acts_in_a_map(keras.layers.RandomFlip()), "`RandomFlip` and its kin always act"
+assert not any(map(acts_in_a_map, quiet)), "only if called with `training=True`"
+assert all(acts_in_a_map(each, training=True) for each in quiet), (
+    "only if called with `training=True`"
+)
+
 # %% [markdown]
 # The colour changes with each pass over the data. With `steps_per_epoch`, Keras **keeps its
 # iterator** from one epoch to the next. Epoch 2 gets the one batch that was left, Keras warns and
-# rewinds, and you have had half the training that you asked for. The usual way to get here is
+# rewinds, and you have had 12 steps of the 20 that you asked for. The usual way to get here is
 # `num_examples // batch_size`, which forgets the short last batch.
 #
 # `repeat()` silences the warning and fills every epoch. For most training that is all you need, but
@@ -404,13 +479,15 @@ def accuracy_when_served(model):
 
 
 whole = keras.Sequential([keras.Input((4,)), normalise, model])
-draw.accuracies(
-    {
-        "in the notebook": scores["accuracy"],
-        "exported alone": accuracy_when_served(model),
-        "exported with its Normalization": accuracy_when_served(whole),
-    }
-)
+accuracies = {
+    "in the notebook": scores["accuracy"],
+    "exported alone": accuracy_when_served(model),
+    "exported with its Normalization": accuracy_when_served(whole),
+}
+draw.accuracies(accuracies)
+
+# %% tags=["claims"]
+assert accuracies["exported alone"] < 0.55 and scores["accuracy"] > 0.9, "No better than guessing"
 
 # %% [markdown]
 # No better than guessing, and no error anywhere. **The pipeline is not part of the model.** The
@@ -486,13 +563,30 @@ for name, ds in pipelines.items():
     next(iterator)
     with tempfile.TemporaryDirectory() as folder:
         try:
-            start = time.perf_counter()
             tf.train.Checkpoint(iterator=iterator).write(f"{folder}/position")
-            taken = time.perf_counter() - start
             size = sum(file.stat().st_size for file in Path(folder).iterdir())
-            print(f"{name:>32}: {size / 1000:7,.0f} kB in {taken:.2f} s")
+            print(f"{name:>32}: {size / 1000:7,.0f} kB")
         except tf.errors.FailedPreconditionError:
             print(f"{name:>32}: refused, because the op is stateful")
+
+
+# %% tags=["facts"]
+def saves_under_ignore(ds):
+    options = tf.data.Options()
+    options.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
+    iterator = iter(ds.with_options(options))
+    next(iterator)
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            tf.train.Checkpoint(iterator=iterator).write(f"{folder}/position")
+        except tf.errors.OpError:
+            return False
+    return True
+
+
+generated = tf.data.Dataset.from_generator(lambda: range(9), output_signature=tf.TensorSpec([]))
+assert saves_under_ignore(ds), "set the option `experimental_external_state_policy` to `IGNORE`"
+assert not saves_under_ignore(generated), "Even then `from_generator` raises"
 
 # %% [markdown]
 # One more reason to shuffle things while they are small. And a generator behind `tf.random` lives

@@ -36,7 +36,7 @@ import psutil
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.lessons import Bars, pause, queued_execution, show, tensorboard, watch
+from tfdata_course.lessons import Bars, pause, queued_execution, race, show, tensorboard, watch
 from tfdata_course.lessons.draw import accelerators as draw
 
 draw.host_and_device()
@@ -106,6 +106,9 @@ with tf.device(DEVICE), contextlib.nullcontext() if HAS_GPU else queued_executio
 lines = {"five calls of heavy": 1000 * (called - start), "float(result)": 1000 * (read - called)}
 show(Bars("Time on each line. Reading the result takes nearly all of it.", lines, "ms"))
 
+# %% tags=["claims"]
+assert (read - called) / (called - start) > 3, "appears to cost far more"
+
 # %% [markdown]
 # Converting one number to a `float` appears to cost far more than billions of multiplications. The
 # calls only posted their orders, and the first line to need an answer stood on the quay for all
@@ -133,7 +136,11 @@ with queued_execution():
         loss = device_step()
         latest = float(loss)  # for the progress bar
     tf.test.experimental.sync_devices()
-    print(f"{(time.perf_counter() - start) / 20 * 1000:.1f} ms a step")
+    milliseconds = (time.perf_counter() - start) / 20 * 1000
+print(f"{milliseconds:.0f} ms a step")
+
+# %% tags=["claims"]
+assert 20 <= milliseconds < 28, "The sum again"
 
 # %% [markdown]
 # The sum again, as in chapter 4, and no `prefetch` can help. Asking for the loss holds the host on
@@ -164,6 +171,9 @@ for name, tensor in {"decoded": decoded, "resized": resized, "cast back": compac
     sizes[f"{name} ({tensor.dtype.name})"] = tensor.numpy().nbytes / 1000
 show(Bars("One photo at each stage. It is largest after resizing.", sizes, "kB"))
 
+# %% tags=["facts"]
+assert resized.numpy().nbytes > decoded.numpy().nbytes, "It grew."
+
 # %% [markdown]
 # It *grew*. `resize` returns `float32`, which takes four bytes for a value that began as one. Those
 # bytes are copied into a batch, held in every buffer and ferried to the device, and they say
@@ -190,6 +200,11 @@ course.compare(
     step=copy_to_device,
 )
 
+# %% tags=["claims"]
+from tfdata_course.authoring.claims import last_shown
+
+assert last_shown()["uint8"].later.speedup.low > 1, "the cost of assembling the larger batches"
+
 # %% [markdown]
 # Both are cached, so this times nothing but moving bytes. A logical CPU device has no real ferry,
 # and what you see there is only the cost of assembling the larger batches. A GPU adds the crossing.
@@ -207,12 +222,18 @@ for name, ds in {"prefetch": on_host, "prefetch_to_device": on_device}.items():
     batch, _ = next(iter(ds))
     print(f"{name:19} hands over a batch that is on {home(batch)}")
 
+# %% tags=["facts"]
+assert home(batch) == DEVICE[1:], "keeps the buffer on the island"
+later, _ = next(iter(on_device.map(lambda image, label: (image + 1, label))))
+assert home(later) == "CPU:0", "later ones may copy the batch back"
+assert on_device.cardinality() < 0, "the dataset no longer knows its length"
+
 # %% [markdown]
-# Three cautions. Make it the **last** stage, since later ones may copy the batch back. Its
-# buffer takes device memory, which is the scarce
-# kind, so keep it shallow. And the dataset no longer knows its length. It pays when the copy is a
-# noticeable part of a step, which means large inputs and a small model. Under a distribution
-# strategy ([chapter 11](11_scaling_out.ipynb)) leave it out, as the strategy does this for you.
+# Three cautions. Make it the **last** stage, since later ones may copy the batch back. Its buffer
+# takes device memory, which is the scarce kind, so keep it shallow. And the dataset no longer knows
+# its length. It pays when the copy is a noticeable part of a step, which means large inputs and a
+# small model. Under a distribution strategy
+# ([chapter 11](11_scaling_out.ipynb)) leave it out, as the strategy does this for you.
 #
 # ## Augment on which side?
 #
@@ -267,13 +288,23 @@ sides = {
     "in the pipeline": (augmented.prefetch(2), make_step(tf.identity)),
     "in the step": (on_host, make_step(augment)),
 }
-for name, (ds, step) in sides.items():
-    watch(ds.take(1), step)
-    run = watch(ds, step)
-    print(f"augmenting {name:16} {run.seconds * 1000:4.0f} ms, waiting {run.waiting_share:.0%}")
+shares = {name: [] for name in sides}
+
+
+def watch_an_epoch(name):
+    shares[name].append(watch(*sides[name]).waiting_share)
+
+
+draw.durations(race(watch_an_epoch, {name: name for name in sides}))
+for name, waiting in shares.items():
+    print(f"augmenting {name:16} waiting {np.median(waiting):.0%}")
+
+# %% tags=["claims"]
+outside, inside = map(np.median, shares.values())
+assert inside < 0.05 and inside < outside, "no longer something to wait for"
 
 # %% [markdown]
-# Moved into the step, the augmentation is no longer something to wait for. But read the times as
+# Moved into the step, the augmentation is no longer something to wait for. But read the bars as
 # well as the shares, because the work has only moved. A real GPU does this sort of arithmetic far
 # faster than the host; a logical CPU device does it on the same cores, and may well lose.
 #
@@ -365,13 +396,17 @@ def memory_by_batch(ds):
 full_size = photos.map(
     lambda path, _: tf.cast(tf.io.decode_jpeg(tf.io.read_file(path)), tf.float32)
 )
-draw.memory(
-    {
-        "neither": memory_by_batch(full_size),
-        "shuffle(100)": memory_by_batch(full_size.shuffle(100)),
-        "cache()": memory_by_batch(full_size.cache()),
-    }
-)
+megabytes = {
+    "neither": memory_by_batch(full_size),
+    "shuffle(100)": memory_by_batch(full_size.shuffle(100)),
+    "cache()": memory_by_batch(full_size.cache()),
+}
+draw.memory(megabytes)
+
+# %% tags=["claims"]
+_, buffered, cached = (line[-1] - line[len(line) // 2] for line in megabytes.values())
+assert buffered < 30, "A buffer takes its memory at once"
+assert cached > 60, "A cache climbs for the whole first epoch"
 
 # %% [markdown]
 # A buffer takes its memory at once, and no more until it drains. A cache climbs for the whole first epoch, and on
@@ -437,6 +472,9 @@ by_index = rows.map(lambda r: tf.numpy_function(get_items, [r], tf.int64), num_p
 
 draw.class_mix({"a buffer of 100 examples": by_buffer, "a shuffled index": by_index})
 print(f"processes: {len({pid for pid, _ in visitors})}, threads: {len(visitors)}")
+
+# %% tags=["facts"]
+assert {pid for pid, _ in visitors} == {os.getpid()}, "One: this one."
 
 # %% [markdown]
 # One: this one. That is why the workers could write in our `set` at all. `DataLoader`'s workers

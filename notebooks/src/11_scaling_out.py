@@ -131,8 +131,7 @@ for name, build in {
 # **Predict:** we say `batch(4)` and have two replicas. Does each get four examples?
 
 # %%
-# The default way to add gradients up needs separate physical GPUs. This one works anywhere.
-strategy = tf.distribute.MirroredStrategy(devices, tf.distribute.ReductionToOneDevice())
+strategy = tf.distribute.MirroredStrategy(devices)
 
 distributed = strategy.experimental_distribute_dataset(tf.data.Dataset.range(9).batch(4))
 for step, batch in enumerate(distributed, 1):
@@ -167,14 +166,19 @@ def fit(strategy, global_batch_size, learning_rate):
 
 
 one_device = tf.distribute.get_strategy()  # the default strategy, which distributes nothing
-draw.learning_curves(
-    {
-        "1 replica, batch 64": fit(one_device, 64, 0.01),
-        "2 replicas, batch 64": fit(strategy, 64, 0.01),
-        "2 replicas, batch 128": fit(strategy, 128, 0.01),
-        "2 replicas, batch 128, rate × 2": fit(strategy, 128, 0.02),
-    }
-)
+losses = {
+    "1 replica, batch 64": fit(one_device, 64, 0.01),
+    "2 replicas, batch 64": fit(strategy, 64, 0.01),
+    "2 replicas, batch 128": fit(strategy, 128, 0.01),
+    "2 replicas, batch 128, rate × 2": fit(strategy, 128, 0.02),
+}
+draw.learning_curves(losses)
+
+# %% tags=["facts"]
+alone, mirrored, doubled, rescaled = map(np.array, losses.values())
+assert np.abs(alone - mirrored).max() < 0.001, "The first two are one curve."
+assert (doubled - alone).min() > 0.1, "it falls behind"
+assert np.abs(rescaled - alone).max() < 0.03, "lands almost on the first two"
 
 # %% [markdown]
 # The first two are one curve. The arithmetic depends on the global batch, not on how many devices
@@ -202,11 +206,12 @@ draw.learning_curves(
 # Let us see all five. The script below is what each worker will run. It reads the 36 numbers from
 # three files of twelve, under each policy, and then tries the most ordinary pipeline there is:
 # arrays in memory, shuffled, with no options at all. Last, the workers add up a number between
-# them, just as they would a gradient.
+# them, just as they would a gradient, and try `fit`.
 
 # %%
 WORKER_SCRIPT = """
 import json, sys
+import keras
 import tensorflow as tf
 
 strategy = tf.distribute.MultiWorkerMirroredStrategy()  # reads TF_CONFIG, and waits for the others
@@ -233,7 +238,16 @@ shares = {
 }
 mine = strategy.run(lambda: tf.constant(len(shares["FILE"])))
 total = int(strategy.reduce("SUM", mine, axis=None))
-print(json.dumps({"shares": shares, "total": total}), flush=True)
+
+with strategy.scope():
+    model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+try:
+    model.fit(tf.data.Dataset.from_tensors(([1.0], [2.0])).repeat(8).batch(4), verbose=0)
+    outcome = "trained"
+except ValueError as error:
+    outcome = f"ValueError: {str(error)[:44]}..."
+print(json.dumps({"shares": shares, "total": total, "fit": outcome}), flush=True)
 """
 
 # %% [markdown]
@@ -292,6 +306,21 @@ def show(*cases):
 
 show("FILE", "DATA", "AUTO", "HINT", "OFF")
 
+
+# %% tags=["facts"]
+def times_delivered(case):
+    return np.bincount(np.concatenate([each["shares"][case] for each in reports]), minlength=N)
+
+
+assert [len(each["shares"]["AUTO"]) for each in reports] == [24, 12], "exact but lopsided"
+assert [len(each["shares"]["DATA"]) for each in reports] == [18, 18], "`DATA` is even"
+assert min(times_delivered("in memory, shuffle(36)")) == 0, (
+    "It is the bug from the top of the lesson"
+)
+assert set(times_delivered("in memory, shuffle(36, seed=1)")) == {1}, (
+    "a seed that is the same on all workers"
+)
+
 # %% [markdown]
 # `FILE`, and so `AUTO`, dealt three files to two workers. That is exact but lopsided: for half the
 # epoch, worker 1 is handed empty batches so that it can keep in step. Write many more files than you
@@ -327,6 +356,22 @@ print("one step:", *(part.numpy() for part in strategy.experimental_local_result
 # There is one input pipeline for each *worker*, so here there is one, but its batches are for one
 # *replica* each. Be careful at the end of the data. Every step needs every replica, so in a loop
 # that counts its own steps, a worker that finds one batch more than the rest can wait for ever.
+#
+# **Predict:** the workers also called `fit`, just as we did on two devices. Did it train?
+
+# %%
+for index, report in enumerate(reports):
+    print(f"Keras {keras.__version__}, worker {index}: {report['fit']}")
+
+# %% tags=["claims"]
+assert all("PerReplica" in each["fit"] for each in reports), "it fails before the first step"
+
+# %% [markdown]
+# With the Keras that made this page, it fails before the first step. Keras 3 tries to build the model
+# from a batch that the strategy has already divided up, and cannot read it (issue 20585 in Keras's
+# tracker). The pipeline is not at fault. Across machines, write the loop yourself, with
+# `strategy.run` round [chapter 9](09_training.ipynb)'s step. If your output says "trained", your
+# Keras has mended it.
 #
 # ## The tf.data service
 #
@@ -400,6 +445,11 @@ def two_trainers(target, job_name):
 with running_service(num_workers=3) as target:
     received = {f"job_name={name!r}": two_trainers(target, name) for name in (None, "training")}
 draw.coverage(received, N, reader="trainer")
+
+# %% tags=["facts"]
+apart, together = (sorted(np.concatenate(each)) for each in received.values())
+assert apart == sorted(2 * [*range(N)]), "One each"
+assert together == [*range(N)], "unless they ask for the same job by name"
 
 # %% [markdown]
 # One each, unless they ask for the same **job** by name. These are two separate decisions: the mode

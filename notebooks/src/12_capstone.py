@@ -31,7 +31,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfdata_course.lessons import SlowStorage, sorted_photo_shards
+from tfdata_course.lessons import SlowStorage, race, sorted_photo_shards, speed_up, typical
 from tfdata_course.lessons.draw import capstone as draw
 
 draw.slowest_stage()
@@ -96,6 +96,13 @@ print(images.shape, images.dtype.name, f"from {np.min(images):g} to {np.max(imag
 # %%
 course.diagnose(inherited)
 
+# %% tags=["facts"]
+from tfdata_course.authoring.claims import last_shown
+
+assert [finding.code for finding in last_shown().findings][:1] == ["small-shuffle-buffer"], (
+    "a buffer of 32 hardly reaches into the next"
+)
+
 # %% [markdown]
 # Each shard holds one subject, and a buffer of 32 hardly reaches into the next. That is
 # [chapter 3](03_shuffling.ipynb)'s fault, and it is easy to miss in review because it depends on
@@ -106,6 +113,11 @@ course.diagnose(inherited)
 
 # %%
 draw.batch(images, labels)
+
+# %% tags=["facts"]
+assert np.mean(np.ptp(images, axis=(1, 2, 3)) == 0) > 0.7, (
+    "The model was being shown blank squares."
+)
 
 # %% [markdown]
 # The model was being shown blank squares. `max_delta=25` is a mild change for pixels that run to
@@ -151,18 +163,23 @@ def step(images, labels):
     time.sleep(0.008)
 
 
-def epoch_seconds(ds, step=None):
-    start = time.perf_counter()
-    for element in ds:
-        if step:
-            step(*element)
-    return time.perf_counter() - start
+def read(ds):
+    for _ in ds:
+        pass
 
 
-floor = epoch_seconds([(images, labels)] * 15, step)
-now = epoch_seconds(verified(), step)
-print(f"an epoch takes {now:.2f} s and the steps alone {floor:.2f} s")
-print(f"so there is at most {now / floor:.0f}× to win")
+def train_on(batches):
+    for batch in batches:
+        step(*batch)
+
+
+seconds = race(train_on, {"ready-made": [(images, labels)] * 15, "verified": verified()}, rounds=3)
+floor, now = typical(seconds["ready-made"]), seconds["verified"]
+print(f"an epoch takes {typical(now):.2f} s and the steps alone {floor:.2f} s")
+print(f"so there is at most {typical(now) / floor:.0f}× to win")
+
+# %% tags=["claims"]
+assert typical(now) / floor > 8, "They are far apart"
 
 # %% [markdown]
 # Had those two been close, you would be finished: the model is slow, and the pipeline is innocent.
@@ -184,15 +201,20 @@ def quick_decode(record):
 
 
 local = tf.data.TFRecordDataset(shards)  # the same records, with no wait
-decoding = [local.map(f).batch(BATCH) for f in (decode, quick_decode)]
-alone = [min(epoch_seconds(ds) for _ in range(3)) for ds in decoding]
-whole = [epoch_seconds(verified(f), step) for f in (decode, quick_decode)]
-for name, (before, after) in {"decoding alone": alone, "the whole epoch": whole}.items():
-    print(f"{name}: {before:.2f} s, then {after:.2f} s: {before / after:.1f}× as fast")
+decoders = {"decode": decode, "quick_decode": quick_decode}
+alone = race(read, {name: local.map(f).batch(BATCH) for name, f in decoders.items()})
+whole = race(train_on, {name: verified(f) for name, f in decoders.items()}, rounds=3)
+print("decoding alone: ", speed_up(*alone.values()))
+print("the whole epoch:", speed_up(*whole.values()))
+
+# %% tags=["claims"]
+for_stage, for_epoch = (typical(np.divide(*each.values())) for each in (alone, whole))
+assert for_stage > 1.5, "A clear gain for the stage"
+assert for_epoch - 1 < (for_stage - 1) / 2, "a much smaller one for the epoch"
 
 # %% [markdown]
-# A clear gain for the stage, and a small one, if any, for the epoch. We undid the obvious kink and
-# not the tightest. Put `quick_decode` in a drawer; its time will come.
+# The brackets hold 95% intervals. A clear gain for the stage, and a much smaller one for the epoch.
+# We undid the obvious kink and not the tightest. Put `quick_decode` in a drawer; its time will come.
 #
 # ## 3. Profile
 #
@@ -203,15 +225,25 @@ for name, (before, after) in {"decoding alone": alone, "the whole epoch": whole}
 cuts = {"read": records()}
 cuts["+ shuffle, decode"] = cuts["read"].shuffle(160).map(decode)
 cuts["+ augment, batch"] = cuts["+ shuffle, decode"].map(augment).batch(BATCH)
-seconds = {name: epoch_seconds(ds) for name, ds in cuts.items()}
-draw.durations({**seconds, "+ the step": now})
+seconds = race(read, cuts, rounds=3)
+draw.durations(seconds)
+
+# %% tags=["claims"]
+reading, decoding, batching = map(typical, seconds.values())
+assert reading / batching > 0.55, "Most of the final time is there in the very first bar"
+assert decoding > reading, "Decoding adds a little"
+assert 0.9 < batching / decoding < 1.2, "augmenting next to nothing"
 
 # %% [markdown]
 # Most of the final time is there in the very first bar, before a single photo has been decoded.
-# `course.profile` reaches the same verdict in one run, from TensorFlow's own counters.
+# Decoding adds a little, and augmenting next to nothing. `course.profile` reaches the same verdict
+# in one run, from TensorFlow's own counters.
 
 # %%
 course.profile(verified(), step=step)
+
+# %% tags=["claims"]
+assert last_shown().bottleneck == "interleave(read)", "reaches the same verdict"
 
 # %% [markdown]
 # ## 4. Fix one thing
@@ -222,13 +254,17 @@ course.profile(verified(), step=step)
 
 # %%
 def cores_busy(ds):
-    start = time.process_time()
-    seconds = epoch_seconds(ds)
-    return (time.process_time() - start) / seconds
+    clock, cpu = time.perf_counter(), time.process_time()
+    read(ds)
+    return (time.process_time() - cpu) / (time.perf_counter() - clock)
 
 
-print(f"reading keeps {cores_busy(records().take(180)):.1f} cores busy")
-print(f"decoding keeps {cores_busy(local.map(decode).take(180)):.1f} cores busy")
+busy = {"reading": cores_busy(records().take(180)), "decoding": cores_busy(local.map(decode))}
+for name, count in busy.items():
+    print(f"{name} keeps {count:.1f} cores busy")
+
+# %% tags=["claims"]
+assert busy["reading"] < 0.5 and busy["decoding"] > 0.8, "Reading is waiting"
 
 # %% [markdown]
 # | The stage is | You see | What helps |
@@ -237,25 +273,31 @@ print(f"decoding keeps {cores_busy(local.map(decode).take(180)):.1f} cores busy"
 # | working, on one core | about one busy core | parallel calls, up to the number of cores |
 # | working, on all of them | no idle core | less work: a cheaper op, a batch at a time, or a cache |
 #
-# Reading is waiting, so let every shard have a request under way. `climb` times a first and a later
-# epoch and remembers them. Change one thing, then measure: with two changes at once you cannot tell
-# which of them helped, or whether one did harm.
+# Reading is waiting, so let every shard have a request under way. `climb` races a new pipeline
+# against the one before it, and remembers the times. Change one thing, then measure: with two changes
+# at once you cannot tell which of them helped, or whether one did harm.
 
 # %%
-rungs = {}
+rungs = {"verified": (now, now)}  # it keeps nothing, so its first epoch is like any other
+gains = {}
 
 
-def climb(name, build, tries=3):
-    fresh = (build() for _ in range(tries))
-    times = [(epoch_seconds(ds, step), epoch_seconds(ds, step)) for ds in fresh]
-    first, later = rungs[name] = tuple(np.min(times, axis=0))
-    print(f"{name}: first epoch {first / floor:.1f}× the floor, later ones {later / floor:.1f}×")
+def climb(name, before, build, rounds=6):
+    kept = build()
+    rivals = {"before": lambda: before, "first": build, "later": lambda: kept}
+    seconds = race(lambda get: train_on(get()), rivals, rounds)
+    rungs[name] = seconds["first"], seconds["later"]
+    gains[name] = seconds["before"] / seconds["later"]
+    print(f"{name}: {speed_up(seconds['before'], seconds['later'])} as fast as before,", end=" ")
+    print(f"and now {typical(seconds['later']) / floor:.1f}× the floor")
+    return kept
 
 
-climb("verified", verified, tries=1)
+def fetched(decode):
+    return records(readers=16).shuffle(160).map(decode).map(augment).batch(BATCH)
 
-fetched = records(readers=16).shuffle(160)
-climb("+ parallel reads", lambda: fetched.map(decode).map(augment).batch(BATCH))
+
+parallel = climb("+ parallel reads", verified(), lambda: fetched(decode), rounds=3)
 
 # %% [markdown]
 # ## 5. Repeat
@@ -265,7 +307,11 @@ climb("+ parallel reads", lambda: fetched.map(decode).map(augment).batch(BATCH))
 # **Predict:** which stage is the tightest now?
 
 # %%
-course.profile(fetched.map(decode).map(augment).batch(BATCH), step=step)
+course.profile(parallel, step=step)
+
+# %% tags=["claims"]
+assert typical(gains["+ parallel reads"]) > 1.5, "With the waiting gone"
+assert last_shown().bottleneck == "map(decode)", "decoding is the largest piece of it"
 
 # %% [markdown]
 # With the waiting gone, what is left is work, and decoding is the largest piece of it. The reflex
@@ -274,16 +320,20 @@ course.profile(fetched.map(decode).map(augment).batch(BATCH), step=step)
 # doing less work. Open the drawer; then let loading carry on during the step.
 
 # %%
-lighter = fetched.map(quick_decode).map(augment).batch(BATCH)
-climb("+ quick_decode", lambda: lighter)
-climb("+ prefetch", lambda: lighter.prefetch(AUTOTUNE))
+lighter = climb("+ quick_decode", parallel, lambda: fetched(quick_decode))
+ahead = climb("+ prefetch", lighter, lambda: fetched(quick_decode).prefetch(AUTOTUNE))
+
+# %% tags=["claims"]
+assert typical(gains["+ quick_decode"]) > max(1.3, for_epoch), (
+    "now takes a good slice off the epoch"
+)
+assert 0.85 < typical(gains["+ prefetch"]) < 1.2, "`prefetch` gains little or nothing"
 
 # %% [markdown]
-# The very change that was not worth making a few cells ago can now take a good slice off the epoch,
-# unless you have so many cores that decoding was never tight. These epochs are so short that one
-# hiccup can hide the gain, or show it on the next line, so run the cell a few times.
-# **What an optimisation is worth depends on when you make it.** `prefetch` gains little or nothing: at
-# the very most it can hide the step, which is one floor's worth.
+# The very change that was not worth making a few cells ago now takes a good slice off the epoch,
+# unless you have so many cores that decoding was never tight. **What an optimisation is worth depends
+# on when you make it.** `prefetch` gains little or nothing, because TensorFlow had injected one
+# ([chapter 4](04_prefetch.ipynb)).
 #
 # What remains is work that gives the same result in every epoch, and the cheapest work is the work
 # not done. Decoded, these photos take 480 × 64 × 64 × 3 × 4 bytes, or 24 MB, so they fit in a
@@ -300,8 +350,13 @@ def tuned():
     return ds.batch(BATCH).prefetch(AUTOTUNE)
 
 
-climb("+ cache", tuned)
+climb("+ cache", ahead, tuned)
 draw.ladder(rungs, floor)
+
+# %% tags=["claims"]
+first, later = map(typical, rungs["+ cache"])
+assert later / floor < 1.6, "Later epochs now lie close to the dashed line"
+assert first / typical(rungs["+ prefetch"][0]) > 0.85, "The cache did nothing for the first epoch"
 
 # %% [markdown]
 # Later epochs now lie close to the dashed line, and that is the signal to **stop**. You could still
@@ -311,9 +366,6 @@ draw.ladder(rungs, floor)
 # Look at the left panel too. The cache did nothing for the first epoch and may have made it
 # longer, since the full shuffle now waits for every photo before the first step. Over fifty epochs
 # that is a bargain. For one pass over a huge data set, it is the left panel that you tune.
-#
-# Each bar is the best of a few runs, which is enough to follow large steps. Before you believe a small one,
-# put it to `course.compare`.
 #
 # ### Verify again
 #
@@ -367,6 +419,11 @@ def train(ds, epochs):
 
 runs = {"inherited": train(inherited, epochs=3), "tuned": train(tuned(), epochs=8)}
 draw.learning(runs)
+
+# %% tags=["claims"]
+(old_time, old_score), (new_time, new_score) = (curve[-1] for curve in runs.values())
+assert (old_time / 3) / (new_time / 8) > 2, "Tuning moved the dots closer together."
+assert new_score > 0.7 and old_score < 0.35, "Verifying is what made them climb."
 
 # %% [markdown]
 # Each dot is an epoch. Tuning moved the dots closer together. Verifying is what made them climb.

@@ -16,18 +16,20 @@ def main(
     """Regenerate the .ipynb files from the sources in notebooks/src and solutions/src."""
     for path, page in {} if chapters else build.pages().items():
         build.write(page, path)
-    blemished = False
+    refused = False
     for name in chapters or build.chapter_names():
         start = time.monotonic()
         if exercises:
             setup()
             for path, notebook in build.exercise_notebooks(name).items():
                 build.write(notebook, path)
-        for blemish in build.write_lesson(name, rerun) if lessons else []:
-            blemished = True
-            print(f"{name}: {blemish}")
-        print(f"{name}: built in {time.monotonic() - start:.0f} s")
-    raise typer.Exit(int(blemished))
+        objections = build.write_lesson(name, rerun) if lessons else []
+        for objection in objections:
+            print(f"{name}: {objection}")
+        refused |= bool(objections)
+        outcome = "lesson not saved, after" if objections else "built in"
+        print(f"{name}: {outcome} {time.monotonic() - start:.0f} s")
+    raise typer.Exit(int(refused))
 
 
 typer.run(main)

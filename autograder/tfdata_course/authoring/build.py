@@ -6,9 +6,11 @@ import nbformat
 from nbformat import NotebookNode
 
 from tfdata_course import chapters, folders
-from tfdata_course.authoring.lessons import blemishes, build_lesson, execute
+from tfdata_course.authoring import claims
+from tfdata_course.authoring.lessons import blemishes, build_lesson, for_readers, run_lesson
 from tfdata_course.authoring.masters import build_master
 from tfdata_course.authoring.sources import title_of
+from tfdata_course.catalog import METADATA_KEY
 from tfdata_course.classroom.release import learner_version
 
 
@@ -46,17 +48,26 @@ def _code(notebook: NotebookNode) -> list[NotebookNode]:
     return [cell for cell in notebook.cells[1:] if cell.cell_type == "code"]
 
 
+def _recipe(notebook: NotebookNode) -> tuple[list[str], NotebookNode]:
+    return [cell.source for cell in _code(notebook)], notebook.metadata[METADATA_KEY]
+
+
 def write_lesson(name: str, rerun: bool) -> list[str]:
-    """Write a lesson and list its blemishes. Its outputs are kept if only the prose changed."""
-    lesson, path = build_lesson(lesson_source(name)), lesson_path(name)
-    old = _code(nbformat.read(path, 4)) if path.exists() else []
-    if rerun or [cell.source for cell in old] != [cell.source for cell in _code(lesson)]:
-        execute(lesson)
+    """Write a lesson, or leave the saved one and say why. A change of prose needs no run."""
+    source, path = build_lesson(lesson_source(name)), lesson_path(name)
+    if astray := claims.unquoted(source):
+        return [f"the prose does not hold the words of: {each}" for each in astray]
+    lesson, saved = for_readers(source), nbformat.read(path, 4) if path.exists() else None
+    verdicts: list[claims.Verdict] = []
+    if rerun or not saved or _recipe(saved) != _recipe(lesson):
+        lesson, verdicts = run_lesson(source)
     else:
-        for cell, was in zip(_code(lesson), old, strict=True):
+        for cell, was in zip(_code(lesson), _code(saved), strict=True):
             cell.update(outputs=was.outputs, execution_count=was.execution_count)
-    write(lesson, path)
-    return blemishes(lesson)
+    objections = [str(verdict) for verdict in verdicts if not verdict.held] + blemishes(lesson)
+    if not objections:
+        write(lesson, path)
+    return objections
 
 
 def write(notebook: NotebookNode, path: Path) -> None:

@@ -73,7 +73,7 @@ class Comparison(Mapping[str, Entry]):
 
     def _draw(self, figure: Figure) -> None:
         panels = {
-            "First epoch": (style.ORANGE, [entry.first for entry in self.values()]),
+            "First epoch": (style.GREEN, [entry.first for entry in self.values()]),
             "Later epochs": (style.BLUE, [entry.later for entry in self.values()]),
         }
         longest = max(times.seconds.value for _, column in panels.values() for times in column)

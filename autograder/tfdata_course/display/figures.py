@@ -14,19 +14,18 @@ from matplotlib.ticker import MaxNLocator
 from tfdata_course.display import style
 from tfdata_course.grading.pictures import Bars, ClassGrid, Images, Picture, Points, Timeline
 
-_WIDTH = 7.5
 _MARKERS = "osD^vP"
 _DASHES = ("-", "--", "-.", ":")
 
 
 def picture_html(picture: Picture) -> Markup:
-    with style.styled_figure(_WIDTH, 2.4) as figure:
+    with style.styled_figure(style.WIDTH, 2.4) as figure:
         _draw(picture, figure)
         return style.img_tag(figure, picture.caption)
 
 
 def show(picture: Picture) -> None:
-    with style.shown(picture.caption, _WIDTH, 2.8) as figure:
+    with style.shown(picture.caption, style.WIDTH, 2.8) as figure:
         _draw(picture, figure)
 
 
@@ -59,7 +58,7 @@ def _(picture: ClassGrid, figure: Figure) -> None:
 @_draw.register
 def _(picture: Images, figure: Figure) -> None:
     columns = max([1, *map(len, picture.rows.values())])
-    side = min(1.05, (_WIDTH - 0.6) / columns)
+    side = min(1.05, (style.WIDTH - 0.6) / columns)
     figure.set_size_inches(side * columns + 1.2, side * len(picture.rows) + 0.3)
     grid = figure.subplots(len(picture.rows), columns, squeeze=False)
     for row, (name, images) in zip(grid, picture.rows.items(), strict=True):
@@ -94,11 +93,11 @@ def _(picture: Timeline, figure: Figure) -> None:
     last = max((end for spans in picture.tracks.values() for _, end in spans), default=zero)
     thinnest = (last - zero) * 1000 / 500  # milliseconds: about a pixel
     top, middles = 0.0, []
-    for index, spans in enumerate(picture.tracks.values()):
+    for name, spans in picture.tracks.items():
         lanes = _lanes(spans) or [[]]
         for offset, lane in enumerate(lanes):
             bars = [((a - zero) * 1000, max((b - a) * 1000, thinnest)) for a, b in lane]
-            colour = style.PALETTE[index % len(style.PALETTE)]
+            colour = style.TRAINING if name in picture.steps else style.LOADING
             edges = [0.6 * (width > 4 * thinnest) for _, width in bars]
             axes.broken_barh(bars, (top + offset, 0.85), fc=colour, ec="white", lw=edges or 0)
         middles.append(top + (len(lanes) - 0.15) / 2)

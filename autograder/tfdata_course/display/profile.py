@@ -95,7 +95,7 @@ class Profile(Measurements):
 
     def _draw_stages(self, axes: Axes) -> None:
         rows = range(len(self.stages))
-        colours = [style.RED if s.label == self.bottleneck else style.SKY for s in self.stages]
+        colours = [style.RED if s.label == self.bottleneck else style.LOADING for s in self.stages]
         axes.barh(rows, [stage.busy for stage in self.stages], 0.65, color=colours)
         axes.set_yticks(rows, [chart_label(stage.label) for stage in self.stages])
         axes.set(xlim=(0, 1), ylim=(len(rows) - 0.4, -0.6), xlabel="busy: share of capacity used")
@@ -103,7 +103,7 @@ class Profile(Measurements):
 
     def _draw_timeline(self, axes: Axes) -> None:
         zero = self.timeline["waiting"][0][0]
-        colours = (style.ORANGE, style.BLUE)
+        colours = (style.GREY, style.TRAINING)
         for row, (spans, colour) in enumerate(zip(self.timeline.values(), colours, strict=True)):
             bars = [((start - zero) * 1000, (end - start) * 1000) for start, end in spans]
             axes.broken_barh(bars, (row - 0.4, 0.8), fc=colour, ec="white", linewidth=0.4 * row)

@@ -19,8 +19,10 @@ BLUE, ORANGE, GREEN, RED, SKY, PINK, YELLOW = (
 )  # fmt: skip
 GREY = "#BBBBBB"
 PALETTE = (BLUE, ORANGE, GREEN, RED, SKY, PINK, YELLOW, "#882255", GREY, "#5A4FCF")
+LOADING, TRAINING = SKY, ORANGE  # wherever a figure shows either
 INK = "#787c84"  # about 4:1 against both white and a dark theme's background
 
+WIDTH = 7.5  # inches. A wider figure shrinks in a narrow window until its labels cannot be read.
 _DPI = 120
 _CSS_DPI = 90
 _RC: Any = {
@@ -71,7 +73,7 @@ def img_tag(figure: Figure, alt: str) -> Markup:
 
 
 @contextlib.contextmanager
-def shown(alt: str, width: float = 8, height: float = 3) -> Iterator[Figure]:
+def shown(alt: str, width: float = WIDTH, height: float = 3) -> Iterator[Figure]:
     """A figure that appears in the notebook, with its alt text, when the block ends."""
     with styled_figure(width, height) as figure:
         yield figure

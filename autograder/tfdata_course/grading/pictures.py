@@ -33,6 +33,7 @@ class Timeline:
 
     caption: str
     tracks: Mapping[str, Sequence[tuple[float, float]]]
+    steps: Sequence[str] = ()  # the keys that are training and not loading
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,12 @@ class _Classifier:
         for variable, value in zip(self.optimizer.variables, self._fresh_optimizer, strict=True):
             variable.assign(value)
 
+    def accuracy(self) -> float:
+        """On the held-out images."""
+        images, labels = (array[-HELD_OUT:] for array in data.fashion_mnist())
+        logits = self.model(tf.constant(images / np.float32(255)))
+        return float(np.mean(np.argmax(logits, 1) == labels))
+
     def _step(self, images: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:
             logits = self.model(images)
@@ -50,14 +56,16 @@ class _Classifier:
 _classifier = functools.cache(_Classifier)
 
 
+def fresh_classifier(seed: int = 0) -> _Classifier:
+    """A Dense(128) network for Fashion-MNIST images scaled to 0-1. It replaces the last one."""
+    _classifier().reset(seed)
+    return _classifier()
+
+
 def train(batches: tf.data.Dataset, epochs: int, seed: int = 0) -> Training:
-    """Train a fresh Dense(128) network on batches of Fashion-MNIST images scaled to 0-1."""
-    images, labels = (array[-HELD_OUT:] for array in data.fashion_mnist())
-    images = tf.constant(images / np.float32(255))
-    classifier = _classifier()
-    classifier.reset(seed)
+    classifier = fresh_classifier(seed)
     losses, accuracies = [], []
     for _ in range(epochs):
         losses += [float(classifier.step(*batch)) for batch in batches]
-        accuracies.append(float(np.mean(np.argmax(classifier.model(images), 1) == labels)))
+        accuracies.append(classifier.accuracy())
     return Training(losses, accuracies)

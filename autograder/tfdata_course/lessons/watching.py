@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfdata_course.measure.probes import CallLog, Span, covered, elapsed
+from tfdata_course.measure.timing import quick_collections
 from tfdata_course.simulation import SlowStage
 
 
@@ -41,8 +42,9 @@ def watch(
     loads.clear()
     batches = iter(dataset)
     start = time.perf_counter()
-    for batch in batches:
-        with steps.call():
-            if step(batch) is not None:  # a result may still be on its way from a device
-                tf.test.experimental.sync_devices()
+    with quick_collections():
+        for batch in batches:
+            with steps.call():
+                if step(batch) is not None:  # a result may still be on its way from a device
+                    tf.test.experimental.sync_devices()
     return Watched(start, list(loads), steps.spans)

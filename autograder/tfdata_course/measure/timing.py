@@ -3,9 +3,8 @@
 import contextlib
 import gc
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
-import numpy as np
 import tensorflow as tf
 
 from tfdata_course.measure import guard, reading
@@ -21,11 +20,6 @@ def stopwatch(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def in_turn(jobs: Sequence[Callable[[], object]], rounds: int) -> np.ndarray:
-    """Seconds for each job, in a row for each round."""
-    return np.array([[stopwatch(job) for job in jobs] for _ in range(rounds)])
-
-
 def drain(dataset: tf.data.Dataset) -> int:
     """Read one finite pass, keep nothing, and count the elements."""
     return sum(1 for _ in reading.finite_elements(dataset, _MAX_ELEMENTS))
@@ -37,7 +31,7 @@ def time_first_epoch(build: Callable[[], tf.data.Dataset]) -> float:
 
 
 @contextlib.contextmanager
-def _quick_collections() -> Iterator[None]:
+def quick_collections() -> Iterator[None]:
     """Hide older objects from the collector: a sweep of TensorFlow's takes as long as a trial."""
     gc.freeze()
     try:
@@ -60,7 +54,7 @@ class PairedTimer:
         # Taking turns to go first cancels a drift in the machine's speed.
         for side in (0, 1) if round_number % 2 == 0 else (1, 0):
             guard.checkpoint()
-            with _quick_collections():
+            with quick_collections():
                 seconds[side] = self._sides[side](round_number)
         self.ratios.append(seconds[0] / seconds[1])
         self.seconds_spent += time.perf_counter() - start

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tfdata_course.measure import guard, machine
 from tfdata_course.measure.ratios import Interval, ratio_interval
+from tfdata_course.measure.timing import quick_collections
 from tfdata_course.speed import trials
 
 Builder = Callable[[], Iterable[Any]]
@@ -150,7 +151,8 @@ class OutOfTime(TimeoutError):
 
 def _within(trial: _Trial, epochs: int, seconds: float) -> list[_Epoch]:
     try:
-        return trials.bounded(lambda: trial.run(epochs), seconds)
+        with quick_collections():
+            return trials.bounded(lambda: trial.run(epochs), seconds)
     except guard.Runaway as runaway:
         advice = "Time a part of each epoch with `steps=100`"
         stuck = " It could not be stopped: restart the kernel." * runaway.still_running

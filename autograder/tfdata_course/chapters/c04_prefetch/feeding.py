@@ -73,6 +73,7 @@ def timeline(fed: Run) -> Timeline:
     return Timeline(
         "When each part ran. A gap in the bottom row is the model waiting.",
         {**fed.epochs[0].calls, "training step": fed.facts.steps},
+        steps=["training step"],
     )
 
 

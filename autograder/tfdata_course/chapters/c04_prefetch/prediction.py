@@ -93,6 +93,7 @@ def _against_the_schedule(seen: _Prediction) -> Timeline:
     return Timeline(
         f"The schedule at depth {seen.depth}, and where your prediction puts the steps.",
         {name: [(a / 1000, b / 1000) for a, b in spans] for name, spans in tracks.items()},
+        steps=["step", "your steps"],
     )
 
 

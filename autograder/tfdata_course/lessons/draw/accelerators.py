@@ -10,6 +10,7 @@ from matplotlib.patches import FancyBboxPatch
 
 from tfdata_course.display import figures, style
 from tfdata_course.grading.pictures import ClassGrid, Images, Points
+from tfdata_course.lessons.draw import intervals
 from tfdata_course.measure.internals import traces
 from tfdata_course.measure.probes import Span, covered
 
@@ -17,9 +18,9 @@ from tfdata_course.measure.probes import Span, covered
 _TRACE_ROWS = (
     ("train", "train", style.GREY),
     ("IteratorGetNext", "EagerLocalExecute: IteratorGetNext", style.RED),
-    ("compute", "compute", style.ORANGE),
-    ("DecodeJpeg", ":DecodeJpeg", style.BLUE),
-    ("ResizeBilinear", ":ResizeBilinear", style.SKY),
+    ("compute", "compute", style.TRAINING),
+    ("DecodeJpeg", ":DecodeJpeg", style.LOADING),
+    ("ResizeBilinear", ":ResizeBilinear", style.LOADING),
 )
 
 
@@ -35,7 +36,7 @@ def host_and_device() -> None:
         "The host runs Python and tf.data, and the device runs the model. Orders go from Python to "
         "the device's queue, batches are copied to its memory, and results come back on request."
     )
-    with style.shown(alt, 8, 2.9) as figure:
+    with style.shown(alt, height=2.9) as figure:
         axes = figure.subplots()
         for x, title in (
             (0, "host: the CPU and its memory"),
@@ -52,9 +53,16 @@ def host_and_device() -> None:
                 "the next batch",
                 "the copy: bytes count",
                 "->",
-                style.SKY,
+                style.LOADING,
             ),
-            (1, "step(batch)", "a queue of work", "an order: returns at once", "->", style.ORANGE),
+            (
+                1,
+                "step(batch)",
+                "a queue of work",
+                "an order: returns at once",
+                "->",
+                style.TRAINING,
+            ),
             (0, "float(loss)", "weights and results", "a reply: Python waits", "<-", style.YELLOW),
         )
         for y, on_host, on_device, note, head, colour in crossings:
@@ -72,13 +80,16 @@ def augmented(before: tf.Tensor, after: tf.Tensor) -> None:
     figures.show(Images("Six photos, and the same flipped and lit at random.", rows))
 
 
+durations = intervals.epoch_times
+
+
 def trace(logdirs: Mapping[str, Path]) -> None:
     """A few kinds of event from each trace, with all threads folded into one row a kind."""
     alt = (
         f"Profiler traces of the same steps: {', '.join(logdirs)}. Where the input is slow, "
         "IteratorGetNext takes up much of each step, and decoding never lets up."
     )
-    with style.shown(alt, 8.5, 0.5 + 1.7 * len(logdirs)) as figure:
+    with style.shown(alt, height=0.5 + 1.7 * len(logdirs)) as figure:
         panels = figure.subplots(len(logdirs), sharex=True, squeeze=False)[:, 0]
         for axes, (title, logdir) in zip(panels, logdirs.items(), strict=True):
             _trace_panel(axes, title, traces.host_events(logdir))

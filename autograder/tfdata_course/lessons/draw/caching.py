@@ -1,13 +1,17 @@
 """Figures for the lesson on caching."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from IPython.display import display
+from numpy.typing import ArrayLike
 
 from tfdata_course.display import figures, style
 from tfdata_course.grading.pictures import Bars, Images
+from tfdata_course.lessons.draw import intervals
+from tfdata_course.lessons.racing import typical
 from tfdata_course.lessons.training import Training
 
 
@@ -17,13 +21,13 @@ def what_runs() -> None:
         "and the cache records. Later, read and decode are skipped and the cache plays back."
     )
     stages = ["read", "decode", "cache", "shuffle", "augment", "batch"]
-    with style.shown(alt, 8, 1.9) as figure:
+    with style.shown(alt, height=1.9) as figure:
         axes = figure.subplots()
         for row, epoch in enumerate(["epoch 1", "later epochs"]):
             axes.text(-0.65, row, epoch, ha="right", va="center", weight="bold")
             for column, name in enumerate(stages):
                 skipped = row == 1 and column < 2
-                colour = style.ORANGE if name == "cache" else style.SKY
+                colour = style.YELLOW if name == "cache" else style.LOADING
                 box = {"boxstyle": "round,pad=0.5", "fc": colour, "ec": "none"}
                 if skipped:
                     box.update(fc="none", ec=style.INK, linestyle="--")
@@ -39,17 +43,17 @@ def what_runs() -> None:
         axes.axis("off")
 
 
-def epoch_times(seconds: Mapping[str, Sequence[float]]) -> None:
+def epoch_times(seconds: Mapping[str, ArrayLike]) -> None:
+    """For each pipeline, a time for each epoch, or a row of them for each round."""
     alt = f"Time for each epoch: {', '.join(seconds)}. Only a cache makes later ones short."
-    with style.shown(alt, 8, 2.5) as figure:
-        panels = figure.subplots(1, len(seconds), sharey=True)
-        for axes, colour, name in zip(panels, style.PALETTE, seconds, strict=False):
-            epochs = [str(number + 1) for number in range(len(seconds[name]))]
-            bars = axes.bar(epochs, np.multiply(seconds[name], 1000), color=colour, width=0.65)
-            axes.bar_label(bars, fmt="%.0f")
-            axes.set(title=name, xlabel="epoch")
-            axes.margins(y=0.15)
-        panels[0].set_ylabel("milliseconds")
+    with style.shown(alt, height=2.2) as figure:
+        panels = figure.subplots(1, len(seconds), sharex=True, sharey=True, squeeze=False)[0]
+        for axes, (name, times) in zip(panels, seconds.items(), strict=True):
+            by_epoch = 1000 * np.atleast_2d(times).T
+            epochs = [f"epoch {number + 1}" for number in range(len(by_epoch))]
+            intervals.bars(axes, epochs, by_epoch, color=style.LOADING)
+            axes.set(title=name, xlabel="milliseconds")
+        panels[0].invert_yaxis()
 
 
 def sizes(megabytes: Mapping[str, float]) -> None:
@@ -70,7 +74,7 @@ def cost(runs: Mapping[str, Sequence[Training]]) -> None:
         "Training loss and held-out accuracy by epoch, averaged over seeds. Frozen augmentation "
         "reaches the lower loss and the lower accuracy."
     )
-    with style.shown(alt, 9, 3) as figure:
+    with style.shown(alt, height=3) as figure:
         loss, accuracy = figure.subplots(1, 2)
         for colour, dash, name in zip(style.PALETTE, ("-", "--"), runs, strict=False):
             scores = 100 * np.array([training.accuracies for training in runs[name]])
@@ -86,31 +90,29 @@ def cost(runs: Mapping[str, Sequence[Training]]) -> None:
         accuracy.set_ylim(bottom=55)
 
 
-def ladder(rates: Mapping[str, Mapping[str, float]]) -> None:
+def ladder(rates: Mapping[str, Mapping[str, ArrayLike]]) -> None:
     """`rates[setting][rung]` in images a second, as a chart and a table."""
     rungs = list(next(iter(rates.values())))
     alt = "Images a second for each rung of the ladder, with graph rewrites off and on."
-    with style.shown(alt, 8, 3.3) as figure:
+    with style.shown(alt, height=3.3) as figure:
         axes = figure.subplots()
         for index, (setting, by_rung) in enumerate(rates.items()):
             rows = np.arange(len(rungs)) + 0.38 * index - 0.19
-            values = list(by_rung.values())
-            bars = axes.barh(
-                rows, values, 0.36, label=setting, hatch="//" * (index == 0), ec="white"
-            )
-            axes.bar_label(bars, fmt="{:,.0f}", padding=3)
+            look: Any = {"label": setting, "hatch": "//" * (index == 0), "ec": "white"}
+            colour = (style.LOADING, style.BLUE)[index % 2]
+            intervals.bars(axes, rows, by_rung.values(), height=0.36, color=colour, **look)
         axes.set_yticks(range(len(rungs)), rungs)
         axes.set(xlabel="images a second, from the second epoch on")
         axes.invert_yaxis()
-        axes.margins(x=0.12)
         axes.legend(loc="upper right")
-    slowest = next(iter(rates.values()))[rungs[0]]
+    slowest = typical(next(iter(rates.values()))[rungs[0]])
     lines = [
         f"| Speed-up over the first bar | {' | '.join(rates)} |",
         "|---" * (len(rates) + 1) + "|",
     ]
     for rung in rungs:
-        cells = " | ".join(f"{by_rung[rung] / slowest:.1f}×" for by_rung in rates.values())
+        gains = (typical(by_rung[rung]) / slowest for by_rung in rates.values())
+        cells = " | ".join(f"{gain:.1f}×" for gain in gains)
         lines.append(f"| {rung} | {cells} |")
     table = "\n".join(lines)
     display({"text/markdown": table, "text/plain": table}, raw=True)

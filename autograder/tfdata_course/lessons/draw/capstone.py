@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
 from tfdata_course import data
-from tfdata_course.display import figures, style
-from tfdata_course.grading.pictures import Bars
-from tfdata_course.lessons.draw import shuffling
+from tfdata_course.display import style
+from tfdata_course.lessons.draw import intervals, shuffling
 
 _SHOWN = 8
 
@@ -25,7 +25,7 @@ def slowest_stage() -> None:
         "undo the tightest kink": (1.0, 0.45, 0.7),
     }
     places, x = (2, 5, 8), np.linspace(0, 10, 400)
-    with style.shown(alt, 8, 2.8) as figure:
+    with style.shown(alt, height=2.8) as figure:
         axes = figure.subplots()
         for row, (name, widths) in enumerate(cases.items()):
             kinks = zip(places, widths, strict=True)
@@ -44,7 +44,7 @@ def slowest_stage() -> None:
 
 def batch(images: tf.Tensor, labels: tf.Tensor) -> None:
     alt = "The first images of a batch, each under the name of its label."
-    with style.shown(alt, 8.5, 1.4) as figure:
+    with style.shown(alt, height=1.4) as figure:
         for axes, image, label in zip(figure.subplots(1, _SHOWN), images, labels, strict=False):
             axes.imshow(image.numpy())
             axes.set(xticks=[], yticks=[])
@@ -55,26 +55,23 @@ def batch(images: tf.Tensor, labels: tf.Tensor) -> None:
 classes = shuffling.batches
 
 
-def durations(seconds: Mapping[str, float]) -> None:
-    alt = f"The time for one epoch of: {', '.join(seconds)}."
-    figures.show(Bars(alt, {name: 1000 * s for name, s in seconds.items()}, "ms for one epoch"))
+def durations(seconds: Mapping[str, ArrayLike]) -> None:
+    intervals.epoch_times(seconds)
 
 
-def ladder(rungs: Mapping[str, Sequence[float]], floor: float) -> None:
+def ladder(rungs: Mapping[str, Sequence[ArrayLike]], floor: float) -> None:
     """Each rung has the seconds of its first epoch and of a later one."""
     alt = (
         "The time of the first and of a later epoch after each change, against a dashed line for "
         "the training step alone. Later epochs end up near that line."
     )
-    with style.shown(alt, 8.5, 1.2 + 0.4 * len(rungs)) as figure:
+    with style.shown(alt, height=1.2 + 0.4 * len(rungs)) as figure:
         panels = figure.subplots(1, 2, sharex=True, sharey=True)
         for index, title in enumerate(("first epoch", "later epochs")):
-            axes, times = panels[index], [1000 * rung[index] for rung in rungs.values()]
-            bars = axes.barh(list(rungs), times, height=0.65, color=style.PALETTE[index])
-            axes.bar_label(bars, [f"{time:,.0f}" for time in times], padding=4)
-            line = axes.axvline(1000 * floor, color=style.INK, linestyle="--")
+            axes, times = panels[index], [np.multiply(rung[index], 1000) for rung in rungs.values()]
+            intervals.bars(axes, list(rungs), times, color=(style.GREEN, style.BLUE)[index])
+            line = axes.axvline(1000 * floor, color=style.TRAINING, linestyle="--")
             axes.set(title=title, xlabel="milliseconds")
-            axes.margins(x=0.15)
         panels[0].invert_yaxis()
         panels[1].legend([line], ["the step alone"], loc="lower right")
 
@@ -82,7 +79,7 @@ def ladder(rungs: Mapping[str, Sequence[float]], floor: float) -> None:
 def learning(runs: Mapping[str, Sequence[tuple[float, float]]]) -> None:
     """Each run has `(seconds, validation accuracy)` after every epoch."""
     alt = f"Validation accuracy against time, with a dot for each epoch, for: {', '.join(runs)}."
-    with style.shown(alt, 7.5, 3) as figure:
+    with style.shown(alt, height=3) as figure:
         axes = figure.subplots()
         for (name, points), line in zip(runs.items(), ("s--", "o-", "^-."), strict=False):
             axes.plot(*np.transpose(points), line, markersize=4, label=name)

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 from matplotlib.patches import Patch
+from numpy.typing import ArrayLike
 
 from tfdata_course.display import figures, style
-from tfdata_course.grading.pictures import Bars, ClassGrid, Images
+from tfdata_course.grading.pictures import ClassGrid, Images
+from tfdata_course.lessons.draw import intervals
 from tfdata_course.lessons.training import Training
 from tfdata_course.measure.probes import Span
 
@@ -24,7 +26,7 @@ def three_ways_to_fetch() -> None:
         "packed into shards": [[4] * 3],
         "shards read together": [[4]] * 3,
     }
-    with style.shown(alt, 8.5, 2.5) as figure:
+    with style.shown(alt, height=2.5) as figure:
         axes = figure.subplots()
         top = 0.0
         for name, lanes in plans.items():
@@ -34,14 +36,14 @@ def three_ways_to_fetch() -> None:
                 for examples in lane:
                     axes.broken_barh([(now, wait)], (top, 0.8), fc=style.GREY)
                     blocks = [(now + wait + 0.6 * n, 0.5) for n in range(examples)]
-                    axes.broken_barh(blocks, (top, 0.8), fc=style.BLUE)
+                    axes.broken_barh(blocks, (top, 0.8), fc=style.LOADING)
                     now += wait + 0.6 * examples
                 top += 1
             top += gap
         axes.text(44, top - gap - 0.3, "time →", ha="right")
         axes.set(xlim=(0, 44), ylim=(top - gap, -0.2))
         axes.axis("off")
-        keys = {"waiting for an answer": style.GREY, "one example arriving": style.BLUE}
+        keys = {"waiting for an answer": style.GREY, "one example arriving": style.LOADING}
         handles = [Patch(color=colour, label=name) for name, colour in keys.items()]
         figure.legend(handles=handles, loc="outside upper right", ncols=2)
 
@@ -59,7 +61,7 @@ def sizes(kilobytes: Mapping[str, Mapping[str, float]]) -> None:
         "File size for each encoding, plain and with GZIP. JPEG is far the smallest and GZIP "
         "hardly changes it; decoded pixels stay several times larger even when compressed."
     )
-    with style.shown(alt, 7.5, 2.7) as figure:
+    with style.shown(alt, height=2.7) as figure:
         axes = figure.subplots()
         rows = np.arange(len(kilobytes))
         for offset, kind in ((-0.2, "plain"), (0.2, "GZIP")):
@@ -78,7 +80,7 @@ def orders(streams: Mapping[str, tf.data.Dataset]) -> None:
     colours = dict(zip("ABCD", (style.SKY, style.ORANGE, style.YELLOW, style.PINK), strict=True))
     names = {title: [name.numpy().decode() for name in ds] for title, ds in streams.items()}
     alt = " ".join(f"{title} gives {' '.join(row)}." for title, row in names.items())
-    with style.shown(alt, 8.5, 0.3 + 0.45 * len(names)) as figure:
+    with style.shown(alt, height=0.3 + 0.45 * len(names)) as figure:
         axes = figure.subplots()
         for y, row in enumerate(names.values()):
             for x, name in enumerate(row):
@@ -96,22 +98,21 @@ def requests(runs: Mapping[str, Mapping[str, Sequence[Span]]]) -> None:
         f"Requests over time, a row for each shard, for: {'; '.join(runs)}. Only with parallel "
         "calls do requests to different shards overlap."
     )
-    with style.shown(alt, 8.5, 0.4 + 1.25 * len(runs)) as figure:
+    with style.shown(alt, height=0.4 + 1.25 * len(runs)) as figure:
         panels = figure.subplots(len(runs), sharex=True, squeeze=False)[:, 0]
-        for axes, colour, (name, by_file) in zip(panels, style.PALETTE, runs.items(), strict=False):
+        for axes, (name, by_file) in zip(panels, runs.items(), strict=True):
             spans = np.concatenate([np.array(spans) for spans in by_file.values()])
             for row, file_spans in enumerate(by_file.values()):
                 starts, ends = (np.array(file_spans).T - spans.min()) * 1000
-                axes.barh(row, ends - starts, 0.85, starts, color=colour, ec="white", linewidth=0.4)
+                axes.barh(row, ends - starts, 0.85, starts, fc=style.LOADING, ec="white", lw=0.4)
             axes.set(title=f"{name}: {np.ptp(spans) * 1000:,.0f} ms", ylabel="shard", yticks=[])
             axes.invert_yaxis()
         panels[-1].set_xlabel("milliseconds since the first request")
 
 
-def shard_sweep(seconds: Mapping[int, float]) -> None:
-    alt = "Time for an epoch against the number of shards. It is worst with one and with very many."
-    values = {f"{count:,} shard{'s' * (count > 1)}": 1000 * time for count, time in seconds.items()}
-    figures.show(Bars(alt, values, "milliseconds an epoch"))
+def shard_sweep(seconds: Mapping[int, ArrayLike]) -> None:
+    named = {f"{count:,} shard{'s' * (count > 1)}": times for count, times in seconds.items()}
+    intervals.epoch_times(named)
 
 
 def mixing(

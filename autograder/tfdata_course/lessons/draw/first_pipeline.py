@@ -1,7 +1,6 @@
 """Figures for the lesson on a first pipeline."""
 
-import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,8 @@ import tensorflow as tf
 
 from tfdata_course import data
 from tfdata_course.display import figures, style
-from tfdata_course.grading.pictures import Bars, Images
-from tfdata_course.measure.timing import in_turn
+from tfdata_course.grading.pictures import Images
+from tfdata_course.lessons.draw import intervals
 
 
 def stages() -> None:
@@ -19,13 +18,13 @@ def stages() -> None:
         "model. Requests travel from the model to the source, and elements travel back."
     )
     stages = [
-        ("source", style.ORANGE, "one image\n0 to 255"),
-        ("map", style.SKY, "one image\n0 to 1"),
-        ("batch", style.SKY, "64 images"),
-        ("prefetch", style.PINK, "64 images,\nready early"),
-        ("model", style.GREY, ""),
+        ("source", style.LOADING, "one image\n0 to 255"),
+        ("map", style.LOADING, "one image\n0 to 1"),
+        ("batch", style.LOADING, "64 images"),
+        ("prefetch", style.YELLOW, "64 images,\nready early"),
+        ("model", style.TRAINING, ""),
     ]
-    with style.shown(alt, 7.5, 2.2) as figure:
+    with style.shown(alt, height=2.2) as figure:
         axes = figure.subplots()
         for x, (name, colour, gives) in enumerate(stages):
             style.tag(axes, x, 0, f"{name:^8}", colour, family="monospace", size=11)
@@ -54,7 +53,7 @@ def elements(datasets: Mapping[str, tf.data.Dataset]) -> None:
 
     rows = {name: list(map(spell, ds.as_numpy_iterator())) for name, ds in datasets.items()}
     alt = "; ".join(f"{name} gives {' '.join(row)}" for name, row in rows.items())
-    with style.shown(alt, 8, 0.2 + 0.37 * len(rows)) as figure:
+    with style.shown(alt, height=0.2 + 0.37 * len(rows)) as figure:
         axes = figure.add_axes((0, 0, 1, 1))
         figure.set_layout_engine("none")
         left = max(map(len, rows))
@@ -62,10 +61,10 @@ def elements(datasets: Mapping[str, tf.data.Dataset]) -> None:
             axes.text(left, y, name, ha="right", va="center", family="monospace")
             x = left + 2
             for text in row:
-                colour = style.ORANGE if name == "ds" else style.SKY
+                colour = style.GREY if name == "ds" else style.SKY
                 style.tag(axes, x, y, text, colour, family="monospace", ha="left")
                 x += len(text) + 2
-        axes.set(xlim=(-1, 95), ylim=(len(rows) - 0.4, -0.6))  # one unit is one character
+        axes.set(xlim=(-1, 89), ylim=(len(rows) - 0.4, -0.6))  # one unit is one character
         axes.axis("off")
 
 
@@ -80,24 +79,14 @@ def labelled(batch: tuple[tf.Tensor, tf.Tensor], count: int = 7) -> None:
     figures.show(Images("A batch's images, under their labels.", {"": list(pictures)}, names))
 
 
-def epoch_times(loaders: Mapping[str, Callable[[], Iterable[Any]]], rounds: int = 3) -> None:
-    """Chapter 1's race: a warm-up, then the median of a few rounds taken in turn."""
-
-    def epoch(start: Callable[[], Iterable[Any]]) -> None:
-        for _batch in start():
-            pass
-
-    seconds = in_turn([functools.partial(epoch, start) for start in loaders.values()], 1 + rounds)
-    medians = dict(zip(loaders, 1000 * np.median(seconds[1:], axis=0), strict=True))
-    told = "; ".join(f"{name}: {median:,.1f} ms" for name, median in medians.items())
-    figures.show(Bars(f"Time for one epoch. {told}.", medians, "milliseconds an epoch"))
+durations = intervals.epoch_times
 
 
 def histories(runs: Mapping[str, Mapping[str, Sequence[float]]]) -> None:
     """Training loss and validation accuracy, from Keras's `History.history`."""
     finals = {name: f"{name}: {run['val_accuracy'][-1]:.0%}" for name, run in runs.items()}
     alt = f"Loss and accuracy by epoch. Final accuracy, {'; '.join(finals.values())}."
-    with style.shown(alt, 7.5, 2.9) as figure:
+    with style.shown(alt, height=2.9) as figure:
         losses, accuracies = figure.subplots(1, 2)
         for (name, run), marker in zip(runs.items(), "osD^", strict=False):
             epochs = range(1, len(run["loss"]) + 1)

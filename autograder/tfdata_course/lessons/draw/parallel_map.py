@@ -1,22 +1,22 @@
-"""Figures for the lesson on parallel and vectorised maps, and the timing behind them."""
+"""Figures for the lesson on parallel and vectorised maps."""
 
-import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator
+from numpy.typing import ArrayLike
 
 from tfdata_course.display import figures, style
 from tfdata_course.grading.pictures import Images
+from tfdata_course.lessons.draw import intervals
 from tfdata_course.measure import machine
-from tfdata_course.measure.timing import drain, in_turn
 from tfdata_course.speed.profiling import Measurements
 
-Build = Callable[[int], tf.data.Dataset]
 _LINES = ("o-", "s--", "^-.")
+_COLOURS = (style.BLUE, style.GREEN, style.PINK)
 
 
 def parallel_calls() -> None:
@@ -25,7 +25,7 @@ def parallel_calls() -> None:
         "four jobs take turns and nothing is gained. Washing needs hands only to load the machine, "
         "so the four run side by side and finish in about half the time."
     )
-    with style.shown(alt, 8, 2.6) as figure:
+    with style.shown(alt, height=2.6) as figure:
         ironing, washing = figure.subplots(1, 2, sharex=True, sharey=True)
         for job in range(8):
             wave, slot = divmod(job, 4)
@@ -36,7 +36,7 @@ def parallel_calls() -> None:
         for axes, title in ((ironing, "Ironing: computing"), (washing, "Washing: waiting")):
             axes.set(title=title, xticks=[], xlabel="time →", xlim=(0, 16.2), ylim=(3.6, -0.6))
         ironing.set_yticks(range(4), [f"job slot {slot}" for slot in range(1, 5)])
-        keys = [washing.barh(0, 0, color=colour) for colour in (style.ORANGE, style.SKY)]
+        keys = [washing.barh(0, 0, color=colour) for colour in (style.BLUE, style.SKY)]
         names = ["needs one of the two people", "under way, with nobody at it"]
         figure.legend(keys, names, loc="outside lower center", ncols=2)
 
@@ -44,7 +44,7 @@ def parallel_calls() -> None:
 def _job(axes: Axes, row: int, start: float, length: float, worked: list[Any]) -> None:
     band = (row - 0.35, 0.7)
     axes.broken_barh([(start, length)], band, fc=style.SKY)
-    axes.broken_barh(worked, band, fc=style.ORANGE)
+    axes.broken_barh(worked, band, fc=style.BLUE)
     axes.broken_barh([(start, length)], band, fc="none", ec=style.INK, linewidth=1.2)
 
 
@@ -54,30 +54,27 @@ def photos(rows: Mapping[str, tf.data.Dataset]) -> None:
     figures.show(Images(f"Six photographs, in rows: {', '.join(rows)}.", images))
 
 
-def _best_times(jobs: Sequence[Callable[[], object]], rounds: int = 3) -> np.ndarray:
-    """The jobs take turns. Noise only ever adds time, so each one's best is kept."""
-    return in_turn(jobs, rounds).min(0)
-
-
-def _epochs(build: Build, settings: Sequence[int]) -> list[Callable[[], object]]:
-    return [functools.partial(drain, build(setting)) for setting in settings]
-
-
-def worker_sweep(builders: Mapping[str, Build], workers: Sequence[int]) -> None:
-    """Time an epoch of `build(calls)` for each number of calls, against the first."""
-    alt = f"Speed-up against num_parallel_calls for: {', '.join(builders)}."
-    cores = machine.cores()
-    with style.shown(alt, 7.5, 3.2) as figure:
+def speed_ups(seconds: Mapping[str, Mapping[int, ArrayLike]]) -> None:
+    """For each map, its times by number of calls, against the first. AUTOTUNE stands apart."""
+    alt = f"Speed-up against num_parallel_calls for: {', '.join(seconds)}."
+    settings = list(next(iter(seconds.values())))
+    workers = [calls for calls in settings if calls != tf.data.AUTOTUNE]
+    places = {calls: 2 * max(workers) if calls == tf.data.AUTOTUNE else calls for calls in settings}
+    with style.shown(alt, height=3.2) as figure:
         axes = figure.subplots()
         axes.plot(workers, workers, ":", color=style.INK, label="in proportion")
-        for line, (name, build) in zip(_LINES, builders.items(), strict=False):
-            seconds = _best_times(_epochs(build, workers))
-            axes.plot(workers, seconds[0] / seconds, line, label=name)
-        if cores <= max(workers):
+        for marks, colour, name in zip(_LINES, _COLOURS, seconds, strict=False):
+            times = seconds[name]
+            gains = {calls: np.divide(times[workers[0]], times[calls]) for calls in settings}
+            intervals.line(axes, workers, map(gains.pop, workers), marks, c=colour, label=name)
+            for calls, gain in gains.items():
+                intervals.line(axes, [places[calls]], [gain], marks[0], c=colour)
+        if (cores := machine.cores()) <= max(workers):
             axes.axvline(cores, color=style.GREY, linewidth=5, alpha=0.5, label="cores here")
         axes.set_xscale("log", base=2)
         axes.set_yscale("log", base=2)
-        axes.set_xticks(workers, map(str, workers))
+        names = [str(calls) if calls in workers else "AUTOTUNE" for calls in settings]
+        axes.set_xticks(list(places.values()), names)
         axes.set_yticks(workers, [f"{calls}×" for calls in workers])
         axes.set(xlabel="num_parallel_calls", ylabel="speed-up over one call")
         axes.minorticks_off()
@@ -88,7 +85,7 @@ def worker_sweep(builders: Mapping[str, Build], workers: Sequence[int]) -> None:
 def tuning(profiles: Mapping[str, Measurements]) -> None:
     """The calls that AUTOTUNE allowed the first tuned map of each profile, over time."""
     alt = f"The parallelism that AUTOTUNE chose over time, for: {', '.join(profiles)}."
-    with style.shown(alt, 8, 3) as figure:
+    with style.shown(alt, height=3) as figure:
         axes = figure.subplots()
         for dashes, (name, run) in zip(("-", "--", "-."), profiles.items(), strict=False):
             stage = next(stage for stage in run.stages if stage.tuned)
@@ -101,18 +98,15 @@ def tuning(profiles: Mapping[str, Measurements]) -> None:
         figure.legend(loc="outside right upper", labelspacing=1)
 
 
-def batch_size_sweep(
-    builders: Mapping[str, Build], step: Callable[..., object], sizes: Sequence[int]
-) -> None:
-    """Examples a second from each `build(size)` alone, and through `step` alone."""
-    alt = f"Examples a second against batch size, for the step and for: {'; '.join(builders)}."
-    with style.shown(alt, 7.5, 3.2) as figure:
+def rates(pipelines: Mapping[str, Mapping[int, ArrayLike]], step: Mapping[int, ArrayLike]) -> None:
+    """Examples a second, by batch size, from each pipeline alone and through the step alone."""
+    alt = f"Examples a second against batch size, for the step and for: {'; '.join(pipelines)}."
+    sizes = list(step)
+    with style.shown(alt, height=3.2) as figure:
         axes = figure.subplots()
-        for line, (name, build) in zip(_LINES, builders.items(), strict=False):
-            examples = sum(len(labels) for _, labels in build(max(sizes)))
-            axes.plot(sizes, examples / _best_times(_epochs(build, sizes), 2), line, label=name)
-        steps = [functools.partial(step, *next(iter(build(size)))) for size in sizes]
-        axes.plot(sizes, np.array(sizes) / _best_times(steps, 8), "^-.", label="the step alone")
+        for marks, colour, name in zip(_LINES, _COLOURS, pipelines, strict=False):
+            intervals.line(axes, sizes, pipelines[name].values(), marks, c=colour, label=name)
+        intervals.line(axes, sizes, step.values(), "^-.", c=style.TRAINING, label="the step alone")
         axes.set(xscale="log", yscale="log", xlabel="batch size", ylabel="examples a second")
         axes.set_xticks(sizes, map(str, sizes))
         axes.minorticks_off()

@@ -8,8 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch
 from matplotlib.ticker import PercentFormatter
+from numpy.typing import ArrayLike
 
 from tfdata_course.display import style
+from tfdata_course.lessons.draw import intervals
 from tfdata_course.lessons.watching import Watched
 from tfdata_course.measure.probes import Span, covered, elapsed
 from tfdata_course.simulation import schedule
@@ -23,7 +25,7 @@ def two_threads() -> None:
         "A background thread runs source, map and batch, and puts batches 6 and 7 in a buffer of "
         "three places. Your loop takes them out at the other side, and is training on batch 5."
     )
-    with style.shown(alt, 8, 2.1) as figure:
+    with style.shown(alt, height=2.1) as figure:
         axes = figure.subplots()
 
         def box(x: float, width: float, text: str, colour: str) -> None:
@@ -33,10 +35,10 @@ def two_threads() -> None:
             axes.text(x + width / 2, 0, text, ha="center", va="center", color="black")
 
         for x, name in ((0, "source"), (1.7, "map"), (3.4, "batch")):
-            box(x, 1.1, name, style.SKY)
+            box(x, 1.1, name, style.LOADING)
         for x, name in ((5.3, ""), (6.05, "7"), (6.8, "6")):
             box(x, 0.5, name, style.YELLOW if name else "none")
-        box(8.1, 2.4, "step on batch 5", style.ORANGE)
+        box(8.1, 2.4, "step on batch 5", style.TRAINING)
         for x in (1.4, 3.1, 4.9, 7.7):
             axes.text(x, 0, "→", ha="center", va="center", size=14)
         for left, right, title, note in (
@@ -58,16 +60,16 @@ def _timeline(axes: Axes, title: str, run: Watched, milliseconds_per_unit: float
 
     zero = min([run.start, *(start for start, _ in run.loads)])
     axes.broken_barh(bars(run.waits), (1.1, 0.6), fc="none", ec=style.RED, hatch="////", lw=0)
-    for row, spans, colour in ((0, run.loads, style.SKY), (1, run.steps, style.ORANGE)):
+    for row, spans, colour in ((0, run.loads, style.LOADING), (1, run.steps, style.TRAINING)):
         axes.broken_barh(bars(spans), (row, 0.8), fc=colour, ec="white", lw=0.8)
         for number, (left, width) in enumerate(bars(spans), 1):
             if len(spans) <= 12:
                 centre = (left + width / 2, row + 0.43)
-                axes.text(*centre, str(number), ha="center", va="center", color="black", size=8)
+                axes.text(*centre, str(number), ha="center", va="center", color="black", size=10)
     pace = elapsed(run.steps) - covered(run.steps[:1])
     pace *= milliseconds_per_unit / (len(run.steps) - 1)
     axes.set_title(title)
-    summary = f"a step every {pace:.1f} ms, waiting {run.waiting_share:.0%}"
+    summary = f"a step every {pace:.0f} ms, waiting {run.waiting_share:.0%}"
     axes.set_title(summary, loc="right", weight="normal", size=10)
     axes.set_yticks([0.4, 1.4], ["load", "train"])
     axes.set_ylim(2, -0.1)
@@ -84,7 +86,7 @@ def _timelines(figure: Figure, runs: Mapping[str, Watched], milliseconds_per_uni
 def timelines(runs: Mapping[str, Watched]) -> None:
     shares = "; ".join(f"{name}, {run.waiting_share:.0%}" for name, run in runs.items())
     alt = f"When each batch was loaded and trained on. The model's waiting share: {shares}."
-    with style.shown(alt, 8, 0.5 + 1.05 * len(runs)) as figure:
+    with style.shown(alt, height=0.5 + 1.05 * len(runs)) as figure:
         _timelines(figure, runs, 1000)
 
 
@@ -105,7 +107,7 @@ def sum_and_maximum(step: int = 10) -> None:
         "peaks there, at two."
     )
     load = np.linspace(0, 4 * step, 81)
-    with style.shown(alt, 8, 2.7) as figure:
+    with style.shown(alt, height=2.7) as figure:
         times, gain = figure.subplots(1, 2)
         times.plot(load, load + step, "--", color=style.RED, label="no prefetch: the sum")
         times.plot(load, np.maximum(load, step), label="prefetch: the maximum")
@@ -155,9 +157,16 @@ def sliders(load: int, step: int, depth: int = 1, stall: int = 0) -> None:
     display({_WIDGET_VIEW: view, "text/plain": "Run this cell to get its sliders."}, raw=True)
 
 
+def gains(ratios: Mapping[str, ArrayLike]) -> None:
+    intervals.chart("Speed-up from prefetch, by kind of step.", ratios, "speed-up (1 is none)")
+
+
+durations = intervals.epoch_times
+
+
 def waits(runs: Mapping[str, Watched]) -> None:
     alt = f"How long the loop waited before each step, for: {', '.join(runs)}."
-    with style.shown(alt, 8, 2.6) as figure:
+    with style.shown(alt, height=2.6) as figure:
         panels = figure.subplots(1, len(runs), sharey=True, squeeze=False)[0]
         for axes, (title, run) in zip(panels, runs.items(), strict=True):
             lengths = [(end - start) * 1000 for start, end in run.waits]
@@ -176,7 +185,7 @@ def depth_trade_off(
     )
     depths, step_times = list(runs), [step_time] * len(load_times)
     ideal = [Watched(0.0, *schedule(load_times, step_times, depth)) for depth in depths]
-    with style.shown(alt, 8, 2.7) as figure:
+    with style.shown(alt, height=2.7) as figure:
         waiting, memory = figure.subplots(1, 2)
         waiting.plot(depths, [run.waiting_share for run in ideal], "--", label="the sliders' model")
         waiting.plot(depths, [run.waiting_share for run in runs.values()], "o", label="measured")

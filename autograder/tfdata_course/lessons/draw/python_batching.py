@@ -1,16 +1,16 @@
 """Figures for the lesson on batching in plain Python."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.patches import Rectangle
+from numpy.typing import ArrayLike
 
 from tfdata_course import data
 from tfdata_course.display import figures, style
-from tfdata_course.grading.pictures import Bars, Images
-from tfdata_course.lessons.training import train
+from tfdata_course.grading.pictures import Images
+from tfdata_course.lessons.draw import intervals
 from tfdata_course.measure.probes import CallLog
 
 Batch = tuple[np.ndarray, np.ndarray]
@@ -21,7 +21,7 @@ def loader_and_model() -> None:
         "A pile of ten bricks, the examples, is carried in hods of four, four and two, the "
         "batches, to a wall, the model. Moving the whole pile once is an epoch."
     )
-    with style.shown(alt, 7.5, 2.3) as figure:
+    with style.shown(alt, height=2.3) as figure:
         axes = figure.subplots()
 
         def brick(x: float, y: float, colour: str, text: str = "") -> None:
@@ -30,16 +30,16 @@ def loader_and_model() -> None:
 
         pile = [(row / 2 + place, row * 0.6) for row in range(4) for place in range(4 - row)]
         for number, (x, y) in enumerate(pile):
-            brick(x, y, style.ORANGE, str(number))
+            brick(x, y, style.LOADING, str(number))
         for trip, hod in enumerate([(7, 2, 9, 0), (4, 8, 1, 5), (3, 6)]):
             y = 1.8 - 0.85 * trip
             outline = Rectangle((5.9, y - 0.09), 4.12, 0.7, fill=False, edgecolor=style.INK)
             axes.add_patch(outline)
             for place, number in enumerate(hod):
-                brick(6 + place, y, style.ORANGE, str(number))
+                brick(6 + place, y, style.LOADING, str(number))
         for row, width in enumerate([4, 3, 4, 2]):
             for place in range(width):
-                brick(12 + row % 2 / 2 + place, row * 0.6, style.SKY)
+                brick(12 + row % 2 / 2 + place, row * 0.6, style.TRAINING)
         for x, verb in ((4.8, "load"), (11, "train")):
             axes.annotate(
                 "",
@@ -69,20 +69,11 @@ def labelled(images: np.ndarray, labels: np.ndarray) -> None:
     figures.show(Images("A batch's images, under their labels.", {"": list(images)}, names))
 
 
-@dataclass(frozen=True)
-class _EachEpoch:
-    start: Callable[[], Iterable[Batch]]
-
-    def __iter__(self) -> Iterator[Batch]:
-        return iter(self.start())
-
-
-def learning_curves(loaders: Mapping[str, Callable[[], Iterable[Batch]]], epochs: int) -> None:
-    """Train one model on each loader, calling it at the start of every epoch."""
-    curves = {name: train(_EachEpoch(start), epochs).accuracies for name, start in loaders.items()}
+def accuracies(curves: Mapping[str, Sequence[float]]) -> None:
+    epochs = max(map(len, curves.values()))
     finals = {name: f"{name}: {curve[-1]:.0%}" for name, curve in curves.items()}
     alt = f"Held-out accuracy by epoch. At the end, {'; '.join(finals.values())}."
-    with style.shown(alt, 7.5, 3) as figure:
+    with style.shown(alt, height=3) as figure:
         axes = figure.subplots()
         for (name, curve), marker in zip(curves.items(), "osD^vP", strict=False):
             axes.plot(range(1, epochs + 1), curve, marker=marker, label=finals[name])
@@ -98,7 +89,7 @@ def examples_by_class(labels: np.ndarray, scored: np.ndarray) -> None:
     held, seen = (np.bincount(part, minlength=len(names)) for part in (labels, scored))
     unseen = ", ".join(name for name, count in zip(names, seen, strict=True) if not count)
     alt = f"Examples scored and dropped, by class. Classes never scored: {unseen or 'none'}."
-    with style.shown(alt, 7.5, 2.4) as figure:
+    with style.shown(alt, height=2.4) as figure:
         axes = figure.subplots()
         axes.bar(names, seen, label="scored")
         axes.bar(
@@ -116,7 +107,7 @@ def timings(seconds: Mapping[str, Sequence[float]]) -> None:
         for name, median in medians.items()
     }
     alt = "Median time of an epoch. " + "; ".join(f"{name}: {note}" for name, note in notes.items())
-    with style.shown(alt, 7.5, 0.9 + 0.5 * len(seconds)) as figure:
+    with style.shown(alt, height=0.9 + 0.5 * len(seconds)) as figure:
         axes = figure.subplots()
         for row, (name, times) in enumerate(seconds.items()):
             axes.plot(np.multiply(times, 1000), [row] * len(times), "o", alpha=0.6)
@@ -137,12 +128,12 @@ def timelines(runs: Mapping[str, tuple[CallLog, CallLog]]) -> None:
         titles.append(f"{name}: {total:,.0f} ms, model idle {np.diff(waits).sum() / total:.0%}")
         with_origin.append((loads, steps, waits))
     alt = f"Timelines of loading and training. {'. '.join(titles)}."
-    with style.shown(alt, 7.5, 0.8 + 1.1 * len(runs)) as figure:
+    with style.shown(alt, height=0.8 + 1.1 * len(runs)) as figure:
         panels = figure.subplots(len(runs), sharex=True, squeeze=False)[:, 0]
         for axes, title, (loads, steps, waits) in zip(panels, titles, with_origin, strict=True):
             looks: list[tuple[np.ndarray, int, dict[str, Any]]] = [
-                (loads, 1, {"fc": style.ORANGE, "ec": "white", "label": "loading"}),
-                (steps, 0, {"fc": style.BLUE, "ec": "white", "label": "training"}),
+                (loads, 1, {"fc": style.LOADING, "ec": "white", "label": "loading"}),
+                (steps, 0, {"fc": style.TRAINING, "ec": "white", "label": "training"}),
                 (
                     waits,
                     0,
@@ -159,13 +150,6 @@ def timelines(runs: Mapping[str, tuple[CallLog, CallLog]]) -> None:
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
 
 
-def speed_ups(ratios: Mapping[str, float]) -> None:
-    told = "; ".join(f"{name}: {ratio:.1f}" for name, ratio in ratios.items())
-    rounded = {name: round(ratio, 1) for name, ratio in ratios.items()}
-    figures.show(
-        Bars(
-            f"Speed-up from a second thread. {told}.",
-            rounded,
-            "speed-up from a second thread (1 is none)",
-        )
-    )
+def speed_ups(ratios: Mapping[str, ArrayLike]) -> None:
+    unit = "speed-up from a second thread (1 is none)"
+    intervals.chart("Speed-up from a second thread.", ratios, unit)

@@ -29,7 +29,7 @@ def three_layouts() -> None:
         "Several machines": ([(0, 1.4), (1.6, 3)], [0.7, 2.3], [0.7, 2.3], [(0, 0), (1, 1)]),
         "The tf.data service": ([], [0.45, 1.5, 2.55], [1.5], [(0, 0), (1, 0), (2, 0)]),
     }
-    with style.shown(alt, 9.5, 2.5) as figure:
+    with style.shown(alt, height=2.5) as figure:
         for axes, (title, layout) in zip(figure.subplots(1, 3), layouts.items(), strict=True):
             machines, pipelines, replicas, feeds = layout
             frames = [(left, right, -0.3, 1.3) for left, right in machines] or [
@@ -39,14 +39,14 @@ def three_layouts() -> None:
             for left, right, bottom, top in frames:
                 axes.fill_between([left, right], bottom, top, color=style.INK, alpha=0.16, lw=0)
             for x in pipelines:
-                style.tag(axes, x, 1, "pipeline", style.ORANGE, size=9, zorder=3)
+                style.tag(axes, x, 1, "pipeline", style.LOADING, 0.2, size=9.5, zorder=3)
             for x in replicas:
-                style.tag(axes, x, 0, "replica", style.SKY, size=9, zorder=3)
+                style.tag(axes, x, 0, "replica", style.TRAINING, 0.2, size=9.5, zorder=3)
             for source, target in feeds:
                 _link(axes, (pipelines[source], 1), (replicas[target], 0))
             axes.set(title=title, xlim=(-0.05, 3.25), ylim=(-0.35, 1.4))
             axes.axis("off")
-        figure.supxlabel("Each grey area is one machine.", size=9)
+        figure.supxlabel("Each grey area is one machine.", size=10)
 
 
 def coverage(cases: Mapping[str, Shares], count: int, reader: str = "worker") -> None:
@@ -61,16 +61,16 @@ def coverage(cases: Mapping[str, Shares], count: int, reader: str = "worker") ->
         for name, total in totals.items()
     )
     rows = [len(shares) + 1 for shares in cases.values()]
-    with style.shown(alt, 8.5, 0.35 + sum(0.36 + 0.23 * n for n in rows)) as figure:
+    with style.shown(alt, height=0.35 + sum(0.36 + 0.23 * n for n in rows)) as figure:
         panels = figure.subplots(len(cases), sharex=True, squeeze=False, height_ratios=rows)[:, 0]
-        colours = ListedColormap(["#88888822", style.BLUE, style.GREY, style.ORANGE])
+        colours = ListedColormap(["#88888822", style.BLUE, style.GREY, style.YELLOW])
         for axes, (name, shares) in zip(panels, cases.items(), strict=True):
             cells = [np.isin(np.arange(count), share).astype(int) for share in shares]
             cells.append(np.where(totals[name] == 1, 2, 3))
             edges = np.arange(count + 1) - 0.5, np.arange(len(cells) + 1) - 0.5
             axes.pcolormesh(*edges, cells, cmap=colours, vmin=0, vmax=3, ec="white", linewidth=0.6)
             for x, times in enumerate(totals[name]):
-                axes.text(x, len(shares), times, ha="center", va="center", color="black", size=8)
+                axes.text(x, len(shares), times, ha="center", va="center", color="black", size=10)
             names = [f"{reader} {index}" for index in range(len(shares))]
             axes.set_yticks(range(len(cells)), [*names, "times seen"])
             axes.set_title(name)
@@ -82,7 +82,7 @@ def coverage(cases: Mapping[str, Shares], count: int, reader: str = "worker") ->
 
 def learning_curves(curves: Mapping[str, Sequence[float]]) -> None:
     alt = f"Training loss by epoch for: {'; '.join(curves)}."
-    with style.shown(alt, 8.5, 2.8) as figure:
+    with style.shown(alt, height=2.8) as figure:
         axes = figure.subplots()
         for mark, (name, losses) in zip(("o-", "x--", "s-", "^:"), curves.items(), strict=False):
             epochs = range(1, len(losses) + 1)
@@ -98,7 +98,7 @@ def pool_size(workers: np.ndarray, limits: Mapping[str, np.ndarray | float]) -> 
         f"{', '.join(limits)}. The job runs at the lowest of them."
     )
     lines = np.array([np.broadcast_to(limit, workers.shape) for limit in limits.values()])
-    with style.shown(alt, 8.5, 2.9) as figure:
+    with style.shown(alt, height=2.9) as figure:
         axes = figure.subplots()
         axes.fill_between(workers, lines.min(0), color=style.SKY, alpha=0.3, lw=0, label="you get")
         for dashes, name, line in zip(("-", "--", ":", "-."), limits, lines, strict=False):

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch, Rectangle
+from numpy.typing import ArrayLike
 
-from tfdata_course.display import figures, style
-from tfdata_course.grading.pictures import Bars
+from tfdata_course.display import style
+from tfdata_course.lessons.draw import intervals
 
 
 def _key(colours: Mapping[str, str]) -> list[Patch]:
@@ -23,7 +24,7 @@ def a_padded_batch() -> None:
     ]
     alt = "Four questions as rows of words. The three short ones are padded to match the longest."
     width = max(len(row.split()) for row in rows)
-    with style.shown(alt, 8, 1.7) as figure:
+    with style.shown(alt, height=1.7) as figure:
         axes = figure.subplots()
         for y, row in enumerate(rows):
             words = row.split()
@@ -37,7 +38,7 @@ def a_padded_batch() -> None:
 
 def lengths(counts: np.ndarray) -> None:
     alt = "A histogram of question lengths: most are about ten words, with a long thin tail."
-    with style.shown(alt, 7.5, 2.2) as figure:
+    with style.shown(alt, height=2.2) as figure:
         axes = figure.subplots()
         axes.hist(counts, [edge - 0.5 for edge in range(counts.max() + 2)])
         axes.annotate(
@@ -60,7 +61,9 @@ def padding(epochs: Mapping[str, Sequence[np.ndarray]], shown: int = 12) -> None
     titles = [f"{name}: {share:.0%} padding" for name, share in shares.items()]
     widest = max(ids.shape[1] for batches in epochs.values() for ids in batches[:shown])
     colours = ListedColormap([style.GREY, style.BLUE])
-    with style.shown(f"Words and padding in each batch. {'; '.join(titles)}.", 9, 3.8) as figure:
+    with style.shown(
+        f"Words and padding in each batch. {'; '.join(titles)}.", height=3.8
+    ) as figure:
         panels = figure.subplots(1, len(epochs), sharey=True, squeeze=False)[0]
         for axes, title, batches in zip(panels, titles, epochs.values(), strict=True):
             for number, ids in enumerate(batches[:shown], 1):
@@ -73,23 +76,22 @@ def padding(epochs: Mapping[str, Sequence[np.ndarray]], shown: int = 12) -> None
         panels[-1].legend(handles=key, loc="lower right")
 
 
-def model_time(seconds: Mapping[str, float]) -> None:
-    values = {name: 1000 * time for name, time in seconds.items()}
-    figures.show(Bars("The model's time for one epoch of each pipeline.", values, "milliseconds"))
+def model_time(seconds: Mapping[str, ArrayLike]) -> None:
+    intervals.epoch_times(seconds)
 
 
 def windows(cuts: Mapping[str, Sequence[Sequence[int]]], length: int) -> None:
     """For each setting, a row for each window, with the elements that it holds filled in."""
     alt = " ".join(f"{name} gives {[list(w) for w in rows]}." for name, rows in cuts.items())
     tallest = max(map(len, cuts.values()))
-    with style.shown(alt, 9.5, 0.6 + 0.27 * tallest) as figure:
+    with style.shown(alt, height=0.6 + 0.27 * tallest) as figure:
         panels = figure.subplots(1, len(cuts), squeeze=False)[0]
         for axes, (name, rows) in zip(panels, cuts.items(), strict=True):
             for y, window in enumerate(rows):
                 axes.plot(range(length), [y] * length, ".", color=style.GREY, ms=3, zorder=0)
                 for x in window:
                     axes.add_patch(Rectangle((x - 0.45, y - 0.42), 0.9, 0.84, fc=style.SKY))
-                    axes.text(x, y, str(x), ha="center", va="center", color="black", size=9)
+                    axes.text(x, y, str(x), ha="center", va="center", color="black", size=10)
             axes.set(xlim=(-0.6, length), ylim=(tallest - 0.5, -0.6))
             axes.set_title(name, fontsize=10)
             axes.axis("off")
@@ -98,7 +100,7 @@ def windows(cuts: Mapping[str, Sequence[Sequence[int]]], length: int) -> None:
 def forecasts(past: np.ndarray, future: np.ndarray) -> None:
     alt = "Three windows of hourly temperature. In each, the future carries on from the past."
     history, horizon = past.shape[1], future.shape[1]
-    with style.shown(alt, 9, 2.3) as figure:
+    with style.shown(alt, height=2.3) as figure:
         panels = figure.subplots(1, 3, sharey=True)
         for axes, before, after in zip(panels, past, future, strict=False):
             axes.plot(range(-history, 0), before, ".-", label="past: the input")
@@ -112,7 +114,7 @@ def split_errors(series: np.ndarray, splits: Mapping[str, tuple[np.ndarray, np.n
     """For each split, the hours at which validation forecasts begin, and their errors."""
     titles = [f"{name}: off by {errors.mean():.2f} °F" for name, (_, errors) in splits.items()]
     alt = f"Where the validation windows fall in the year. {'; '.join(titles)}."
-    with style.shown(alt, 9, 2.7) as figure:
+    with style.shown(alt, height=2.7) as figure:
         panels = figure.subplots(1, len(splits), sharey=True, squeeze=False)[0]
         for axes, title, (hours, _) in zip(panels, titles, splits.values(), strict=True):
             axes.plot(np.arange(len(series)) / 24, series, color=style.SKY, linewidth=0.4)
@@ -129,7 +131,7 @@ def rare_share(streams: Mapping[str, Sequence[np.ndarray]]) -> None:
         "The rare class's share of each batch. Without repeat it is a half for a few batches and "
         "then nothing; with repeat it stays near a half."
     )
-    with style.shown(alt, 8, 2.5) as figure:
+    with style.shown(alt, height=2.5) as figure:
         axes = figure.subplots()
         for marker, (name, batches) in zip("os^", streams.items(), strict=False):
             shares = [100 * labels.mean() for labels in batches]

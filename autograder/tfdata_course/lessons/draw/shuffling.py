@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
 from tfdata_course.display import figures, style
 from tfdata_course.grading.pictures import ClassGrid
+from tfdata_course.lessons.draw import intervals
 from tfdata_course.lessons.training import Training
 
 _card = functools.partial(style.tag, pad=0.35, family="monospace")
@@ -20,18 +22,18 @@ def shuffle_buffer() -> None:
         "card leaves the buffer at random and the top card of the pile takes its place."
     )
     pile, hand, dealt = list("DEFGH"), list("ABC"), list[str]()
-    with style.shown(alt, 7.5, 2.9) as figure:
+    with style.shown(alt, height=2.9) as figure:
         axes = figure.subplots()
         for row, pick in enumerate([1, 1, 0, 2]):
             axes.text(-1, row, f"draw {row + 1}", ha="right", va="center")
             for index, card in enumerate(pile):
                 _card(axes, 4 - index, row, card, style.GREY)
             for index, card in enumerate(hand):
-                _card(axes, 6.5 + index, row, card, style.ORANGE if index == pick else style.SKY)
+                _card(axes, 6.5 + index, row, card, style.YELLOW if index == pick else style.SKY)
             dealt.append(hand[pick])
             hand[pick] = pile.pop(0)
             for index, card in enumerate(dealt):
-                _card(axes, 11 + index, row, card, style.ORANGE if index == row else style.GREY)
+                _card(axes, 11 + index, row, card, style.YELLOW if index == row else style.GREY)
             for x in (5.25, 9.75):
                 axes.text(x, row, "→", ha="center", va="center", size=14)
         for x, title in ((2, "not read yet"), (7.5, "the buffer"), (12.5, "handed on")):
@@ -52,7 +54,7 @@ def movement(orders: Mapping[int, np.ndarray]) -> None:
         "Position after shuffling against position before, for each buffer size. Small buffers "
         "give a thin diagonal band with one hard edge; only the full buffer fills the square."
     )
-    with style.shown(alt, 9, 2.7) as figure:
+    with style.shown(alt, height=2.7) as figure:
         panels = figure.subplots(1, len(orders), sharey=True, squeeze=False)[0]
         for axes, (size, order) in zip(panels, orders.items(), strict=True):
             axes.plot(order, np.arange(len(order)), ".", markersize=1.5)
@@ -60,14 +62,19 @@ def movement(orders: Mapping[int, np.ndarray]) -> None:
         panels[0].set_ylabel("position after")
 
 
-def buffer_trade_off(sizes: Sequence[int], columns: Mapping[str, Sequence[float]]) -> None:
+def buffer_trade_off(sizes: Sequence[int], columns: Mapping[str, Sequence[ArrayLike]]) -> None:
     alt = f"Against buffer size: {', '.join(columns)}. Mixing improves as wait and memory grow."
-    with style.shown(alt, 9, 2.6) as figure:
+    with style.shown(alt, height=2.6) as figure:
         panels = figure.subplots(1, len(columns))
         for axes, colour, name in zip(panels, style.PALETTE, columns, strict=False):
-            axes.plot(sizes, columns[name], "o-", color=colour)
+            intervals.line(axes, sizes, columns[name], "o-", color=colour)
             axes.set(title=name, xlabel="buffer size", xscale="log")
             axes.set_ylim(bottom=0)
+
+
+def first_batches(seconds: Mapping[str, ArrayLike]) -> None:
+    unit = "milliseconds until the first batch"
+    intervals.chart("The wait for the first batch.", intervals.in_milliseconds(seconds), unit)
 
 
 def cost(runs: Mapping[str, Sequence[Training]]) -> None:
@@ -75,7 +82,7 @@ def cost(runs: Mapping[str, Sequence[Training]]) -> None:
         "Left: the loss at each step for each pipeline, smooth after a full shuffle and jagged "
         "otherwise. Right: final held-out accuracy, one dot for each seed."
     )
-    with style.shown(alt, 9, 1.3 * len(runs) + 0.6) as figure:
+    with style.shown(alt, height=1.3 * len(runs) + 0.6) as figure:
         grid = figure.add_gridspec(len(runs), 2, width_ratios=(3, 1.2))
         scores = figure.add_subplot(grid[:, 1])
         top = max(np.percentile(trainings[0].losses, 98) for trainings in runs.values())

@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tfdata_course.display import figures, style
 from tfdata_course.grading.pictures import Bars
+from tfdata_course.lessons.draw import intervals
+from tfdata_course.lessons.racing import typical
 
 
 def trace_and_replay() -> None:
@@ -15,12 +18,12 @@ def trace_and_replay() -> None:
         "body runs again and makes graph B."
     )
     calls = [(32, "A", True), (32, "A", False), (32, "A", False), (7, "B", True)]
-    with style.shown(alt, 8, 2.5) as figure:
+    with style.shown(alt, height=2.5) as figure:
         axes = figure.subplots()
         for x, (size, graph, traces) in enumerate(calls):
             axes.text(x, 2, f"call {x + 1}\nbatch of {size}", ha="center", va="center")
             if traces:
-                style.tag(axes, x, 1, "trace the body", style.ORANGE)
+                style.tag(axes, x, 1, "trace the body", style.YELLOW)
             style.tag(axes, x, 0, f"run graph {graph}", style.SKY if graph == "A" else style.PINK)
             for start, end in [(1.68, 1.22), (0.78, 0.22)] if traces else [(1.68, 0.22)]:
                 arrow = {"arrowstyle": "->", "color": style.INK}
@@ -31,25 +34,24 @@ def trace_and_replay() -> None:
         axes.axis("off")
 
 
-def step_times(seconds: Mapping[str, Mapping[str, float]]) -> None:
+def step_times(seconds: Mapping[str, Mapping[str, ArrayLike]]) -> None:
     """A panel for each network; the first entry of each is its baseline."""
     alt = f"Milliseconds a step, run eagerly and compiled, for: {'; '.join(seconds)}."
-    with style.shown(alt, 9, 2.1) as figure:
+    with style.shown(alt, height=2.1) as figure:
         panels = figure.subplots(1, len(seconds), sharey=True, squeeze=False)[0]
         for axes, (title, ways) in zip(panels, seconds.items(), strict=True):
-            times = 1000 * np.array(list(ways.values()))
-            bars = axes.barh(list(ways), times, 0.65, color=[style.ORANGE, style.BLUE, style.BLUE])
-            axes.bar_label(bars, ["", *(f"{times[0] / t:.1f}×" for t in times[1:])], padding=3)
+            times = list(intervals.in_milliseconds(ways).values())
+            gains = ["", *(f"{typical(times[0]) / typical(each):.1f}×" for each in times[1:])]
+            intervals.bars(axes, list(ways), times, gains, color=style.TRAINING)
             axes.set(title=title, xlabel="milliseconds a step")
-            axes.margins(x=0.15)
         panels[0].invert_yaxis()
 
 
 def rewritten(traced: Sequence[str], run: Sequence[str]) -> None:
     alt = f"The ops as traced: {', '.join(traced)}. The ops that run: {', '.join(run)}."
-    with style.shown(alt, 8, 1.2) as figure:
+    with style.shown(alt, height=1.2) as figure:
         axes = figure.subplots()
-        rows = (("as traced", traced, style.ORANGE), ("as run", run, style.SKY))
+        rows = (("as traced", traced, style.YELLOW), ("as run", run, style.SKY))
         for y, (name, ops, colour) in enumerate(rows):
             axes.text(-2, y, name, ha="right", va="center", weight="bold")
             x = 0
@@ -66,7 +68,7 @@ def call_times(seconds: Mapping[str, Sequence[float]]) -> None:
         "The time of each call, on a log scale. A call that traces is far above the rest. "
         "A plain tf.function has many of those, and one with a signature has only its first."
     )
-    with style.shown(alt, 8.5, 2.9) as figure:
+    with style.shown(alt, height=2.9) as figure:
         axes = figure.subplots()
         for marker, (name, times) in zip("os^", seconds.items(), strict=False):
             calls = np.arange(1, len(times) + 1)
@@ -79,16 +81,16 @@ def call_times(seconds: Mapping[str, Sequence[float]]) -> None:
 def epochs(runs: Mapping[str, Sequence[Sequence[int]]]) -> None:
     """For each run of `fit`, the numbers of the batches in each epoch."""
     alt = " ".join(f"With {name}, the epochs held batches {seen}." for name, seen in runs.items())
-    with style.shown(alt, 9, 0.3 + 0.85 * len(runs)) as figure:
+    with style.shown(alt, height=0.3 + 0.85 * len(runs)) as figure:
         panels = figure.subplots(len(runs), sharex=True, squeeze=False)[:, 0]
         slot = max(len(batches) for run in runs.values() for batches in run) + 1
         for axes, (name, run) in zip(panels, runs.items(), strict=True):
             passes = -1
             for index, batches in enumerate(run):
-                axes.text(index * slot - 0.4, -1, f"epoch {index + 1}", va="center", size=9)
+                axes.text(index * slot - 0.4, -1, f"epoch {index + 1}", va="center")
                 for place, batch in enumerate(batches):
                     passes += batch == 0
-                    colour = (style.SKY, style.ORANGE)[passes % 2]
+                    colour = (style.SKY, style.YELLOW)[passes % 2]
                     style.tag(axes, index * slot + place, 0, str(batch), colour)
             axes.set(title=name, xlim=(-0.6, len(run) * slot - 1), ylim=(-1.6, 0.7))
             axes.axis("off")
