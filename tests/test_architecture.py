@@ -80,7 +80,9 @@ def test_lessons_import_from_their_own_room():
         ours = {name for name in imports(source) if name.startswith("tfdata_course.")}
         others = {name for name in ours if not name.startswith("tfdata_course.lessons.")}
         # The second is for the claims, which readers do not get.
-        assert others <= {"tfdata_course.data", "tfdata_course.authoring.claims.last_shown"}, source.name
+        assert others <= {"tfdata_course.data", "tfdata_course.authoring.claims.last_shown"}, (
+            source.name
+        )
 
 
 def test_nothing_that_a_learner_runs_needs_unix():

@@ -30,7 +30,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfdata_course import data
-from tfdata_course.lessons import Bars, SlowStage, race, show, watch
+from tfdata_course.lessons import Bars, SlowStage, cores, race, show, watch
 from tfdata_course.lessons.draw import prefetch as draw
 
 draw.two_threads()
@@ -74,7 +74,8 @@ def train_step(batch):
 # %%
 def time_epoch(ds, step):
     start = time.perf_counter()
-    for batch in ds:  # waiting happens on this line...
+    iterator = iter(ds)  # named, so that it is closed only after the clock is read
+    for batch in iterator:  # waiting happens on this line...
         loss = step(batch)  # ...and training on this one
     float(loss)  # a GPU may still be busy; reading the result waits for it (chapter 10)
     return time.perf_counter() - start
@@ -264,7 +265,10 @@ def crunch(batch):
         return tf.reduce_mean(square @ square)
 
 
-few = examples.batch(64).take(10).with_options(no_autotune)
+every_core = tf.data.Options()  # an op in a pipeline normally gets one; a step's op gets them all
+every_core.threading.max_intra_op_parallelism = cores()
+
+few = examples.batch(64).take(10).with_options(no_autotune).with_options(every_core)
 time_epoch(few, crunch)
 crunch_seconds = np.median([time_epoch(few, crunch) for _ in range(3)]) / len(few)
 
@@ -288,7 +292,7 @@ draw.gains(gains)
 from tfdata_course.lessons import typical
 
 sleeping, busy = map(typical, gains.values())
-assert sleeping / busy > 1.1, "The sleeping step gains more"
+assert sleeping / busy > 1.2, "The sleeping step gains more"
 assert busy < 1.4, "little on a small machine"
 
 # %% [markdown]
@@ -483,6 +487,11 @@ assert input_alone > 2 * model_alone and input_alone / whole > 0.65, "hardly hel
 # With a loader twice as quick as the model, each extra place about halves the waiting. With one
 # that only just keeps up ($\rho = 1$) the share is $1/(k+1)$, and falls painfully slowly. With a
 # slower one it never drops below $1 - \rho$. Headroom is worth more than depth.
+#
+# **Closing an iterator.** It has to wait for the autotuner's thread, which sleeps for longer and longer
+# between its turns and sometimes misses the call to wake. On the machine that made this page, that added
+# 0.1 s to about every second epoch of 0.2 s. `race` and `compare` stop their clocks first, as
+# `time_epoch` does.
 #
 # The injection is a short rewrite in TensorFlow's source,
 # `core/grappler/optimizers/data/inject_prefetch.cc`, and the doubling rule is in

@@ -138,14 +138,13 @@ def with_threads(ds, threads):
 
 
 def read(ds):
-    ds.reduce(
-        0, lambda count, _: count + 1
-    )  # a whole pass, with no trip to Python for each element
+    for _ in ds:
+        pass
 
 
 def sweep(source, function, settings):
     """The seconds for an epoch with each `num_parallel_calls`, round by round."""
-    rivals = {calls: with_threads(source.map(function, calls), 16) for calls in settings}
+    rivals = {calls: with_threads(source.map(function, calls).batch(32), 16) for calls in settings}
     return race(read, rivals)
 
 

@@ -57,7 +57,8 @@ def decode(path, label):
 
 def epoch_seconds(ds):
     start = time.perf_counter()
-    for _ in ds:
+    iterator = iter(ds)  # named, so that it is closed only after the clock is read
+    for _ in iterator:
         pass
     return time.perf_counter() - start
 
@@ -391,12 +392,10 @@ def rewrites_of(ds):
     return {name for stage in course.profile(ds).stages for name in stage.rewrites}
 
 
-assert rewrites_of(pipeline(True)) >= {"map_parallelization", "inject_prefetch"}, (
-    "made the stateless `map` parallel, and put a `prefetch` at the end"
+assert rewrites_of(pipeline(True)) >= {"map_parallelization", "map_and_batch_fusion"}, (
+    "made the stateless `map` parallel. It has also fused the last `map` with `batch`"
 )
-assert "inject_prefetch" not in rewrites_of(pipeline(True, AUTOTUNE)), (
-    "the second when a parallel `map` is fused"
-)
+assert "inject_prefetch" not in rewrites_of(pipeline(True)), "so it injects no `prefetch`"
 
 # %% [markdown]
 # Read the hatched bars first. They are the textbook's story: parallel calls buy up to one decoder
@@ -404,10 +403,10 @@ assert "inject_prefetch" not in rewrites_of(pipeline(True, AUTOTUNE)), (
 # your machine, and on a single core parallel calls buy nothing.
 #
 # The solid bars start higher and gain little or nothing from the next two rungs. With the defaults,
-# TensorFlow has already made the stateless `map` parallel, and put a `prefetch` at the end. If you ever
-# added those two and saw no change, this is why. Write them anyway: the first rewrite stops applying
-# as soon as a function holds a random op or a `py_function`, and the second when a parallel `map` is
-# fused with the last `batch`.
+# TensorFlow has already made the stateless `map` parallel. It has also fused the last `map` with `batch`,
+# into a stage that runs ahead by itself, so it injects no `prefetch`. If you ever added those two lines
+# and saw no change, this is why. Write them anyway: the first rewrite stops applying as soon as a
+# function holds a random op or a `py_function`, and a fused stage keeps only a shallow buffer.
 #
 # The last rung is the one that TensorFlow will never add for you, since only you know what is safe
 # to replay. It brings the pipeline close to the step's own limit, printed above. Once you are there,

@@ -219,7 +219,7 @@ assert bucketed < 0.25, "With buckets most of the grey is gone"
 
 # %%
 encoder = keras.Sequential(
-    [keras.layers.Embedding(len(vocabulary), 128), keras.layers.Conv1D(128, 3, padding="same")]
+    [keras.layers.Embedding(len(vocabulary), 128), keras.layers.Conv1D(128, 9, padding="same")]
 )
 encode = tf.function(
     lambda ids: tf.reduce_max(encoder(ids), axis=1),
@@ -232,7 +232,7 @@ def encode_all(batches):
         encode(ids)
 
 
-seconds = race(encode_all, epochs, rounds=4)
+seconds = race(encode_all, epochs, rounds=3)
 draw.model_time(seconds)
 
 # %% tags=["claims"]
@@ -380,17 +380,16 @@ draw.rare_share(
 
 
 # %% tags=["facts"]
-def picks(**options):
-    coin = sample(
-        [tf.data.Dataset.from_tensors(side).repeat() for side in (0, 1)], [0.5, 0.5], **options
-    )
-    return [next(iter(coin.batch(64))).numpy().tolist() for _ in range(2)]
+def passes_match(**options):
+    sides = [tf.data.Dataset.from_tensors(side).repeat() for side in (0, 1)]
+    once, again = sample(sides, [0.5, 0.5], **options).take(64).repeat(2).batch(64)
+    return np.array_equal(once, again)
 
 
-once, again = picks()
-assert once == again, "the sampler makes the same picks in every pass, even with no seed"
-once, again = picks(rerandomize_each_iteration=True)
-assert once != again, "Unless you pass `rerandomize_each_iteration=True`"
+assert passes_match(), "makes the same picks in every pass, even with no seed"
+assert not passes_match(rerandomize_each_iteration=True), (
+    "Unless you pass `rerandomize_each_iteration=True`"
+)
 twentieth = next(iter(streams["sampled once"].padded_batch(64).skip(19)))[1]
 assert np.sum(twentieth) == 0, "None of it."
 
@@ -399,7 +398,8 @@ assert np.sum(twentieth) == 0, "None of it."
 # with what is left. Nothing has been balanced: the model meets every urgent question at the start, and has
 # the rest of the epoch to forget them. Each class needs its own `repeat()`. The stream is then endless, so `fit` needs
 # `steps_per_epoch`. (`stop_on_empty_dataset=True` ends the epoch at the first empty class instead.) Unless you
-# pass `rerandomize_each_iteration=True`, the sampler makes the same picks in every pass, even with no seed.
+# pass `rerandomize_each_iteration=True`, a sampler with a `repeat()` after it makes the same picks in every pass,
+# even with no seed.
 #
 # Here is what each choice does to a model, after a short run of 40 steps. The held-out questions are *not*
 # balanced: they have to look like next week's.

@@ -246,7 +246,7 @@ try:
     model.fit(tf.data.Dataset.from_tensors(([1.0], [2.0])).repeat(8).batch(4), verbose=0)
     outcome = "trained"
 except ValueError as error:
-    outcome = f"ValueError: {str(error)[:44]}..."
+    outcome = f"ValueError: {str(error).split(':')[0]} ..."
 print(json.dumps({"shares": shares, "total": total, "fit": outcome}), flush=True)
 """
 

@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-
-from tfdata_course.display import style
 from tfdata_course.display.lessons import (
     caching,
     capstone,
@@ -16,6 +14,8 @@ from tfdata_course.display.lessons import (
     shuffling,
     training,
 )
+
+from tfdata_course.display import style
 
 
 def batches(size):

@@ -1,4 +1,8 @@
-"""Stopwatches for pipelines, and timing two things in alternation."""
+"""Stopwatches for pipelines, and timing two things in alternation.
+
+No clock should cover the closing of an iterator. That waits for the autotuner's thread, which can
+miss the call and sleep on, for up to as long again as the pass took.
+"""
 
 import contextlib
 import gc
@@ -20,14 +24,12 @@ def stopwatch(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def drain(dataset: tf.data.Dataset) -> int:
-    """Read one finite pass, keep nothing, and count the elements."""
-    return sum(1 for _ in reading.finite_elements(dataset, _MAX_ELEMENTS))
-
-
 def time_first_epoch(build: Callable[[], tf.data.Dataset]) -> float:
-    """Building counts, so that work done up front is not free."""
-    return stopwatch(lambda: drain(build()))
+    """To the last element. Building counts, so that work done up front is not free."""
+    start = end = time.perf_counter()
+    for _ in reading.finite_elements(build(), _MAX_ELEMENTS):
+        end = time.perf_counter()
+    return end - start
 
 
 @contextlib.contextmanager

@@ -46,7 +46,7 @@ class _Epoch:
     elements: int
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Trial:
     """One build of a pipeline, and two epochs of it."""
 
@@ -55,6 +55,7 @@ class _Trial:
     consume: Callable[[Any], object] | None
     steps: int | None
     notes: trials.Notes
+    _open: Iterator[Any] | None = None
 
     def run(self, epochs: int) -> list[_Epoch]:
         start = time.perf_counter()
@@ -62,7 +63,7 @@ class _Trial:
         building = time.perf_counter() - start
         endless = self._examine(built)
         with trials.caches_diverted(built, self.notes) as source:
-            stream = trials.pulls(source, self.notes)
+            stream = self._pass(source)
             try:
                 done = [self._epoch(stream, building)]
                 if not done[0].elements:
@@ -77,12 +78,17 @@ class _Trial:
                     done.append(self._epoch(stream, 0.0))
                 return done
             finally:
+                self._open = None
                 del stream  # its iterator must let go of a cache before the folder is removed
 
     def _again(self, source: Iterable[Any]) -> Iterator[Any]:
         """A generator gives one pass, so its next epoch is a new call, as in a Python loader."""
         spent = isinstance(source, Iterator)
-        yield from trials.pulls(self.build() if spent else source, self.notes)
+        yield from self._pass(self.build() if spent else source)
+
+    def _pass(self, source: Iterable[Any]) -> Iterator[Any]:
+        self._open = iter(source)  # so that it is closed off the clock; see `measure.timing`
+        yield from trials.pulls(self._open, self.notes)
 
     def _examine(self, built: object) -> bool:
         """Refuse what cannot be timed, and say whether it is endless."""
@@ -106,7 +112,9 @@ class _Trial:
             if self.consume:
                 self.consume(element)
         tf.test.experimental.sync_devices()
-        return _Epoch(spent + time.perf_counter() - start, count)
+        epoch = _Epoch(spent + time.perf_counter() - start, count)
+        self._open = None
+        return epoch
 
 
 def time_builders(

@@ -115,8 +115,8 @@ def sum_and_maximum(step: int = 10) -> None:
         times.legend()
         gain.plot(load, (load + step) / np.maximum(load, step), color=style.GREEN)
         gain.set(title="speed-up from prefetch", ylim=(1, 2.1))
-        for axes in (times, gain):
-            axes.axvline(step, color=style.INK, lw=0.8, ls=":")
+        for axes, span in [(times, (0, 3 * step)), (gain, (1, 2))]:
+            axes.vlines(step, *span, color=style.INK, lw=0.8, ls=":")
             axes.set_xlabel("ms to load a batch")
 
 
