@@ -176,7 +176,7 @@ waits = [1000 * seconds[k] for k in sizes]
 megabytes = [k * 112 * 112 * 4 / 1e6 for k in sizes]
 draw.buffer_trade_off(
     sizes,
-    {"commonest class, % of batch": mixing, "first batch, ms": waits, "buffer, MB": megabytes},
+    {"commonest class, %": mixing, "first batch, ms": waits, "buffer, MB": megabytes},
 )
 
 # %% tags=["claims"]

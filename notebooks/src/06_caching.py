@@ -332,7 +332,7 @@ scratch.cleanup()
 # ## Parallel calls, `prefetch` and `cache` together
 #
 # You now have three tools: parallel `map`, `prefetch` and `cache`. Let us add them one at a time to
-# the JPEG pipeline, feeding a stand-in for a GPU: a step that waits 10 ms for each batch.
+# the JPEG pipeline, feeding a stand-in for a GPU: a step that waits 6 ms for each batch.
 #
 # TensorFlow rewrites your pipeline before it runs it, so we climb twice: once as written, with the
 # rewrites off, and once with the defaults.
@@ -361,7 +361,7 @@ def pipeline(rewrites, workers=None, prefetch=False, cache=False):
 
 def train_an_epoch(ds):
     for _ in ds:
-        time.sleep(0.010)
+        time.sleep(0.006)
 
 
 rungs = {
@@ -375,7 +375,7 @@ rivals = {(mode, rung): pipeline(modes[mode], **rungs[rung]) for mode in modes f
 seconds = race(train_an_epoch, rivals, rounds=7)  # its warm-up fills the caches
 rates = {mode: {rung: 384 / seconds[mode, rung] for rung in rungs} for mode in modes}
 draw.ladder(rates)
-print(f"The step alone could take {32 / 0.010:,.0f} images a second.")
+print(f"The step alone could take {32 / 0.006:,.0f} images a second.")
 
 # %% tags=["claims"]
 off, on = ([*map(typical, by_rung.values())] for by_rung in rates.values())
@@ -384,7 +384,7 @@ assert on[0] / off[0] > 1.1, "The solid bars start higher"
 assert min(on[1:3]) / on[0] > 0.8 and max(on[1:3]) / on[0] < 1.3, (
     "gain little or nothing from the next two rungs"
 )
-assert min(off[3], on[3]) > 0.7 * 3200, "close to the step's own limit"
+assert min(off[3], on[3]) > 0.7 * 32 / 0.006, "close to the step's own limit"
 
 
 # %% tags=["facts"]

@@ -104,7 +104,7 @@ def ladder(rates: Mapping[str, Mapping[str, ArrayLike]]) -> None:
         axes.set_yticks(range(len(rungs)), rungs)
         axes.set(xlabel="images a second, from the second epoch on")
         axes.invert_yaxis()
-        axes.legend(loc="upper right")
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
     slowest = typical(next(iter(rates.values()))[rungs[0]])
     lines = [
         f"| Speed-up over the first bar | {' | '.join(rates)} |",

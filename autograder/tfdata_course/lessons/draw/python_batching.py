@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.patches import Rectangle
+from matplotlib.ticker import LogLocator
 from numpy.typing import ArrayLike
 
 from tfdata_course import data
@@ -115,7 +116,9 @@ def timings(seconds: Mapping[str, Sequence[float]]) -> None:
         axes.set(xscale="log", xlabel="milliseconds an epoch (log scale)", xmargin=0.15)
         axes.set_yticks(range(len(seconds)), list(seconds))
         axes.set_ylim(len(seconds) - 0.6, -0.6)
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.xaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
 
 
 def timelines(runs: Mapping[str, tuple[CallLog, CallLog]]) -> None:

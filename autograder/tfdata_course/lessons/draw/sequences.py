@@ -58,11 +58,11 @@ def padding(epochs: Mapping[str, Sequence[np.ndarray]], shown: int = 12) -> None
         name: sum(np.sum(ids == 0) for ids in batches) / sum(ids.size for ids in batches)
         for name, batches in epochs.items()
     }
-    titles = [f"{name}: {share:.0%} padding" for name, share in shares.items()]
+    titles = [f"{name}:\n{share:.0%} padding" for name, share in shares.items()]
     widest = max(ids.shape[1] for batches in epochs.values() for ids in batches[:shown])
     colours = ListedColormap([style.GREY, style.BLUE])
     with style.shown(
-        f"Words and padding in each batch. {'; '.join(titles)}.", height=3.8
+        f"Words and padding in each batch. {'; '.join(titles)}.".replace("\n", " "), height=3.8
     ) as figure:
         panels = figure.subplots(1, len(epochs), sharey=True, squeeze=False)[0]
         for axes, title, batches in zip(panels, titles, epochs.values(), strict=True):
