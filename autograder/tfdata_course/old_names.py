@@ -18,6 +18,7 @@ _MODULES = {
 # By the module of `display.lessons` that had them; they lead into `lessons`.
 _FUNCTIONS = {
     "capstone.hose": "draw.capstone.slowest_stage",
+    "caching.epochs_of": "released.epochs_of",
     "first_pipeline.epoch_times": "released.epoch_times",
     "first_pipeline.plumbing": "draw.first_pipeline.stages",
     "parallel_map.batch_size_sweep": "released.batch_size_sweep",

@@ -404,7 +404,7 @@ assert reloaded == len(y), "`save` can still write out its elements"
 # can still write out its elements. It is a good bridge, for a database client, say. If you must
 # stay on it, yield big pieces.
 #
-# Plain slicing beats even step 3, as it did in chapter 1: this data is already in memory, and our
+# Plain slicing beats even step 3, as it did in chapter 1, and step 1 may beat it too: this data is already in memory, and our
 # stages handle it one example at a time. What step 3 buys is a pipeline that later chapters can
 # point at files and spread over cores, where slicing cannot follow.
 #

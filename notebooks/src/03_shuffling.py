@@ -7,7 +7,7 @@
 # up worse than it should be. In this lesson you will swap two lines and watch the accuracy drop.
 #
 # *You will be able to* place and size a `shuffle`, and split a dataset so that nothing leaks. Allow
-# about 35 minutes, and as long again for the exercises. The exercises need every section but
+# about 35 minutes, and as long again for the exercises. The core path is every section but
 # "Checking with `diagnose`".
 #
 # *Read first:* [2. A first pipeline](02_first_pipeline.ipynb), for `batch`, `take` and `zip`.
@@ -113,8 +113,8 @@ assert small < by_batch, "The small buffer is worse still."
 # the cheapest improvement is to answer "sandal" more often, and the next batch, all coats, punishes
 # exactly that. The loss jumps about because the steps are undoing each other.
 #
-# The small buffer is worse still. The classes arrive one after another, so the loss spikes at each
-# new class and then dives, and training ends on a long run of boots. Those dives look like
+# The small buffer is worse still. The classes arrive one after another, so the loss climbs and dives
+# in waves as they change, and training ends on a long run of boots. Those dives look like
 # progress. They are the model forgetting the other nine classes.
 #
 # ## The buffer: how far can an element move?
@@ -201,10 +201,10 @@ seconds = race(first_batch, placements)
 draw.first_batches(seconds)
 
 # %% tags=["claims"]
-assert typical(np.divide(*seconds.values())) > 3, "the second starts several times sooner"
+assert typical(np.divide(*seconds.values())) > 5, "the second starts many times sooner"
 
 # %% [markdown]
-# Both orders are equally random, and the second starts several times sooner. In practice the small
+# Both orders are equally random, and the second starts many times sooner. In practice the small
 # thing is a file name, and a million of those fit in memory easily. [Chapter 7](07_files.ipynb)
 # handles the case where even that is not enough.
 #

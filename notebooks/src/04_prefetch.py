@@ -405,10 +405,10 @@ draw.durations(seconds)
 
 # %% tags=["claims"]
 whole, model_alone, input_alone = map(typical, seconds.values())
-assert input_alone > 2 * model_alone and input_alone / whole > 0.65, "hardly helped, as here"
+assert input_alone > 2 * model_alone and input_alone / whole > 0.65, "helped far less, as here"
 
 # %% [markdown]
-# Of the two lower bars, **the longer is your bottleneck**. If taking the model away hardly helped,
+# Of the two lower bars, **the longer is your bottleneck**. If taking the model away helped far less,
 # as here, the input is to blame, and "one batch repeated" shows how fast you could go with a perfect one. If
 # repeating a batch hardly helped, leave the pipeline alone. Then compare the top bar with the
 # others: near their maximum, the two overlap well; near their sum, they are taking turns or

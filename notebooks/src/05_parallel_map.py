@@ -166,7 +166,7 @@ def gains_of(times):
 computing, waiting = map(gains_of, seconds.values())
 assert max(computing.values()) < 1.25 * cores(), "can gain only until the cores run out"
 assert cores() == 1 or computing[4] > 1.3, "`decode` can gain"
-assert cores() > 4 or computing[16] / computing[4] < 1.3, "After that its line is flat"
+assert cores() > 4 or computing[16] / computing[8] < 1.2, "then its line is flat"
 assert waiting[16] > 1.2 * waiting[8] > 2 * waiting[4], "`fetch` goes on climbing"
 assert min(each[AUTOTUNE] / max(each.values()) for each in (computing, waiting)) > 0.7, (
     "AUTOTUNE comes close to the best fixed number for both"
@@ -174,8 +174,9 @@ assert min(each[AUTOTUNE] / max(each.values()) for each in (computing, waiting))
 
 # %% [markdown]
 # `decode` can gain only until the cores run out, and gains less if other programs want them too.
-# After that its line is flat: more workers are more ironing boards. `fetch` goes on climbing, because
-# waiting needs no core. With a pool this large, AUTOTUNE comes close to the best fixed number for both.
+# A few spare workers help it to keep them busy, and then its line is flat: more workers are more
+# ironing boards. `fetch` goes on climbing, because waiting needs no core.
+# With a pool this large, AUTOTUNE comes close to the best fixed number for both.
 #
 # You can tell the two apart without a sweep. The last line of a profile says how many cores were in
 # use. A stage that is busy all the time while the cores are idle is waiting.
@@ -222,7 +223,8 @@ assert pooled > min(cores(), 16), "Give it a larger pool and it goes higher"
 #
 # Now look at the left edge: it starts from a guess, and can revise that only once some calls have
 # finished. It looks after about ten milliseconds, and doubles the pause each time. One quick stage
-# is soon settled, as here. With calls that take seconds, or many stages competing, it takes far
+# is soon settled, as here: the two upper lines meet, and what separates their rates is noise.
+# With calls that take seconds, or many stages competing, it takes far
 # longer, and every new iterator starts again. A short benchmark can end before the tuner has
 # converged, so judge AUTOTUNE on a run of realistic length.
 #
@@ -364,11 +366,14 @@ course.compare(
 
 # %% tags=["claims"]
 _, shared, vectorised = (entry.later.speedup for entry in last_shown().values())
+assert shared.value > 1.1, "Eight workers beat the few that TensorFlow gave the plain map"
 assert vectorised.low > 1.3 and vectorised.value > 1.3 * shared.value, "this removes it, and wins"
 
 # %% [markdown]
 # After `batch`, one element is 128 images, so `scale` is called 79 times and not 10,000. This is
-# **vectorising** the map. Workers share a cost out; this removes it, and wins. No rewrite does it for you:
+# **vectorising** the map. Eight workers beat the few that TensorFlow gave the plain map, since calls
+# this small spend most of their time being handed over. But workers share a cost out;
+# this removes it, and wins. No rewrite does it for you:
 # the `map_vectorization` option in older tutorials is gone.
 #
 # It works when the function treats each row of a batch just as it would treat a lone example. Take
@@ -390,7 +395,7 @@ model = keras.Sequential(
         keras.layers.Dense(10, activation="softmax"),
     ]
 )
-model.compile("sgd", "sparse_categorical_crossentropy", jit_compile=False)
+model.compile("sgd", "sparse_categorical_crossentropy", jit_compile=False)  # see chapter 9
 
 sizes, some = [8, 32, 128, 512], small.take(4096)
 pipelines = {

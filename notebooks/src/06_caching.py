@@ -147,7 +147,8 @@ def augment(image, label):
 ds = clothes
 ds = ds.map(augment)
 ds = ds.cache()
-draw.epochs_of(ds)
+epochs = [list(ds.as_numpy_iterator()) for _ in range(3)]
+draw.first_images(epochs)
 
 # %% [markdown]
 # Look along one row and the augmentation seems to work. That is why this bug survives: people check
@@ -204,8 +205,8 @@ four = tf.data.Dataset.range(4)
 
 
 def show_draws(name, ds):
-    epochs = [" ".join(f"{float(draw):.2f}" for draw in ds) for _ in range(2)]
-    print(f"{name:<28}epoch 1: {epochs[0]}    epoch 2: {epochs[1]}")
+    epochs = [" ".join(f"{float(draw):.3f}" for draw in ds) for _ in range(2)]
+    print(f"{name:<25}epoch 1: {epochs[0]}   epoch 2: {epochs[1]}")
 
 
 show_draws("tf.random", four.map(lambda _: tf.random.uniform([])))
@@ -384,7 +385,7 @@ assert on[0] / off[0] > 1.1, "The solid bars start higher"
 assert min(on[1:3]) / on[0] > 0.8 and max(on[1:3]) / on[0] < 1.3, (
     "gain little or nothing from the next two rungs"
 )
-assert min(off[3], on[3]) > 0.7 * 32 / 0.006, "close to the step's own limit"
+assert min(off[3], on[3]) > 0.7 * 32 / 0.006, "most of the way to the step's own limit"
 
 
 # %% tags=["facts"]
@@ -409,7 +410,7 @@ assert "inject_prefetch" not in rewrites_of(pipeline(True)), "so it injects no `
 # function holds a random op or a `py_function`, and a fused stage keeps only a shallow buffer.
 #
 # The last rung is the one that TensorFlow will never add for you, since only you know what is safe
-# to replay. It brings the pipeline close to the step's own limit, printed above. Once you are there,
+# to replay. It brings the pipeline most of the way to the step's own limit, printed above. Once you are there,
 # by any route, input is no longer the bottleneck and you should stop tuning it.
 #
 # ## Pitfalls

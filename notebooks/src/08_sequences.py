@@ -9,9 +9,9 @@
 # to make a decision, and the model has to live with it.
 #
 # *You will be able to* pad and bucket text, cut a series into windows that do not leak, and balance
-# rare classes. Allow about 40 minutes, and as long again for the exercises. Text, series and rare
-# classes are three separate subjects, and each has exercises; take them at separate sittings if you
-# like.
+# rare classes. Allow about 40 minutes, and as long again for the exercises. The core path ends with
+# "Bucketing by length". Series and rare classes are separate subjects with exercises of their own; take
+# them at another sitting if you like.
 #
 # *Read first:* [2. A first pipeline](02_first_pipeline.ipynb), [3. Shuffling](03_shuffling.ipynb), and
 # the part of [7. Files](07_files.ipynb) on `flat_map`.
@@ -140,7 +140,7 @@ def average_of_words(classes, mask_zero):
         ]
     )
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    model.compile(keras.optimizers.Adam(0.03), loss, jit_compile=False)
+    model.compile(keras.optimizers.Adam(0.03), loss, jit_compile=False)  # see chapter 9
     return model
 
 

@@ -10,7 +10,7 @@
 #
 # *You will be able to* compile a training loop that traces once, give `fit` whole epochs, and
 # resume in the middle of one. Allow about 45 minutes, and as long again for the exercises. The
-# exercises draw on the whole of it; "Feeding `fit`" is a good place for a break.
+# core path ends with "Feeding `fit`", a good place for a break; the exercises draw on the rest too.
 #
 # *Read first:* [2. A first pipeline](02_first_pipeline.ipynb) for tracing, and
 # [4. Prefetching](04_prefetch.ipynb) for the `GradientTape` step.
@@ -102,13 +102,15 @@ from tfdata_course.lessons import typical
     map(typical, ways.values()) for ways in seconds.values()
 )
 assert eager / by_step > 2 * large_eager / large_step, "The small one."
-assert (eager - by_step) / (eager - by_loop) > 0.7, "compiling the step collects most of the saving"
+assert (eager - by_step) / (eager - by_loop) > 0.7, (
+    "compiling the step saves most of the milliseconds"
+)
 
 # %% [markdown]
 # The small one. A graph does not make a matrix product faster. It removes the Python *between* the
 # products, which costs much the same for either network: nearly all of a small step, and a shrinking
 # share of a large one. (The more cores you have, the more the large one gains; to a GPU both are small.)
-# Notice too that compiling the step collects most of the saving, and leaves the loop in Python,
+# Notice too that compiling the step saves most of the milliseconds, and leaves the loop in Python,
 # where you can still print and debug.
 #
 # There is a sting in this. A step that runs ten times as often asks for ten times the data, so a

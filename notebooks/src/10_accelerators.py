@@ -198,6 +198,7 @@ as_floats = as_bytes.map(lambda image, label: (tf.cast(image, tf.float32) / 255,
 course.compare(
     {"float32": lambda: as_floats.batch(32), "uint8": lambda: as_bytes.batch(32)},
     step=copy_to_device,
+    rounds=11,
 )
 
 # %% tags=["claims"]
@@ -305,8 +306,9 @@ assert inside < 0.05 and inside < outside, "no longer something to wait for"
 
 # %% [markdown]
 # Moved into the step, the augmentation is no longer something to wait for. But read the bars as
-# well as the shares, because the work has only moved. A real GPU does this sort of arithmetic far
-# faster than the host; a logical CPU device does it on the same cores, and may well lose.
+# well as the shares, because the work has only moved: the epoch gains less than the shares suggest.
+# A real GPU does this sort of arithmetic far faster than the host. A logical CPU device does it on the
+# same cores, so it wins a little on some machines and loses on others.
 #
 # The rule is to **give the work to the side that is idle**. If the device waits, move work onto it,
 # and you send `uint8` into the bargain. If it never waits, the host's work is free, and moving it
@@ -470,7 +472,7 @@ by_buffer = tf.data.Dataset.from_tensor_slices(sorted_labels).shuffle(100).batch
 rows = tf.data.Dataset.range(len(sorted_labels)).shuffle(len(sorted_labels)).batch(32)
 by_index = rows.map(lambda r: tf.numpy_function(get_items, [r], tf.int64), num_parallel_calls=4)
 
-draw.class_mix({"a buffer of 100 examples": by_buffer, "a shuffled index": by_index})
+draw.class_mix({"a buffer of 100 examples": list(by_buffer), "a shuffled index": list(by_index)})
 print(f"processes: {len({pid for pid, _ in visitors})}, threads: {len(visitors)}")
 
 # %% tags=["facts"]

@@ -100,11 +100,11 @@ course.diagnose(inherited)
 from tfdata_course.authoring.claims import last_shown
 
 assert [finding.code for finding in last_shown().findings][:1] == ["small-shuffle-buffer"], (
-    "a buffer of 32 hardly reaches into the next"
+    "a buffer of 32 mixes only two or three"
 )
 
 # %% [markdown]
-# Each shard holds one subject, and a buffer of 32 hardly reaches into the next. That is
+# Each shard holds one subject, so a buffer of 32 mixes only two or three of the eight. That is
 # [chapter 3](03_shuffling.ipynb)'s fault, and it is easy to miss in review because it depends on
 # how the files were written.
 #
@@ -317,7 +317,7 @@ assert last_shown().bottleneck == "map(decode)", "decoding is the largest piece 
 # With the waiting gone, what is left is work, and decoding is the largest piece of it. The reflex
 # is to add `num_parallel_calls`, but read the table first: TensorFlow has already made `decode`
 # parallel, unasked, because it has no random ops ([chapter 5](05_parallel_map.ipynb)). That leaves
-# doing less work. Open the drawer; then let loading carry on during the step.
+# doing less work. Open the drawer; then try a `prefetch`.
 
 # %%
 lighter = climb("+ quick_decode", parallel, lambda: fetched(quick_decode))
@@ -329,11 +329,16 @@ assert typical(gains["+ quick_decode"]) > max(1.3, for_epoch), (
 )
 assert 0.85 < typical(gains["+ prefetch"]) < 1.2, "`prefetch` gains little or nothing"
 
+# %% tags=["facts"]
+assert "map_and_batch_fusion" in course.profile(lighter).stages[-1].rewrites, (
+    "the last `map` is fused with `batch`"
+)
+
 # %% [markdown]
 # The very change that was not worth making a few cells ago now takes a good slice off the epoch,
 # unless you have so many cores that decoding was never tight. **What an optimisation is worth depends
-# on when you make it.** `prefetch` gains little or nothing, because TensorFlow had injected one
-# ([chapter 4](04_prefetch.ipynb)).
+# on when you make it.** `prefetch` gains little or nothing, because the last `map` is fused with `batch`, and
+# that stage already runs ahead ([chapter 4](04_prefetch.ipynb)).
 #
 # What remains is work that gives the same result in every epoch, and the cheapest work is the work
 # not done. Decoded, these photos take 480 × 64 × 64 × 3 × 4 bytes, or 24 MB, so they fit in a

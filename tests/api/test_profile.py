@@ -181,6 +181,12 @@ def test_advice_follows_the_evidence(serial, stage, run, expected):
     assert expected in advise(dataclasses.replace(serial, stages=stages, **run), 4, 1.0)
 
 
+def test_a_map_fused_with_the_last_batch_is_not_said_to_take_turns_with_the_step():
+    fused = course.profile(Dataset.range(8).map(slow).batch(2))
+    assert "map_and_batch_fusion" in fused.stages[-1].rewrites
+    assert "take turns" not in advise(dataclasses.replace(fused, wait_share=0.5), 4, 1.0)
+
+
 def test_bad_input_is_explained():
     with pytest.raises(TypeError, match="not a list"):
         course.profile([1, 2])

@@ -30,6 +30,7 @@ CALLS = {
     "buffer_trade_off": lambda: shuffling.buffer_trade_off([1, 9], {"a": [1, 2], "b": [3, 4]}),
     "worker_sweep": lambda: parallel_map.worker_sweep({"a": batches}, workers=[1, 2]),
     "batch_size_sweep": lambda: parallel_map.batch_size_sweep({"a": batches}, lambda *_: 0, [2, 8]),
+    "epochs_of": lambda: caching.epochs_of(batches(8).unbatch()),
     "cached epochs": lambda: caching.epoch_times({"a": [0.4, 0.1], "b": [0.4, 0.4]}),
     "cache ladder": lambda: caching.ladder({"off": {"a": 9, "b": 20}, "on": {"a": 15, "b": 20}}),
     "shard_sweep": lambda: files.shard_sweep({1: 0.5, 4: 0.2}),

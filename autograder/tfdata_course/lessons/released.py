@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from tfdata_course.lessons.draw import intervals, parallel_map, python_batching
+import tensorflow as tf
+
+from tfdata_course.lessons.draw import caching, intervals, parallel_map, python_batching
 from tfdata_course.lessons.racing import race
 from tfdata_course.lessons.training import fresh_classifier
 
@@ -29,6 +31,10 @@ def learning_curves(loaders: Loaders, epochs: int) -> None:
 
 def epoch_times(loaders: Loaders, rounds: int = 3) -> None:
     intervals.epoch_times(race(lambda start: _read(start()), loaders, rounds))
+
+
+def epochs_of(ds: tf.data.Dataset, epochs: int = 3, count: int = 6) -> None:
+    caching.first_images([list(ds.as_numpy_iterator()) for _ in range(epochs)], count)
 
 
 def worker_sweep(builders: Mapping[str, Build], workers: Sequence[int]) -> None:

@@ -41,7 +41,8 @@ def advise(run: Measurements, cores: int, cpu_share: float) -> str:
     if stage is None:
         return "Time shorter and longer versions of the pipeline with `compare` to find the cost."
     last = run.stages[-1]
-    overlaps = last.allowed or any(each.method == "prefetch" for each in run.stages[-3:])
+    runs_ahead = last.allowed or "map_and_batch_fusion" in last.rewrites
+    overlaps = runs_ahead or any(each.method == "prefetch" for each in run.stages[-3:])
     if run.wait_share is not None and run.wait_share < 0.75 and not overlaps:
         return "Loading and the step take turns. End with `prefetch(tf.data.AUTOTUNE)`."
     if not run.elements and "shuffle" in stage.followed_by:

@@ -1,7 +1,8 @@
 """Figures for the lesson on accelerators."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -59,7 +60,7 @@ def host_and_device() -> None:
                 1,
                 "step(batch)",
                 "a queue of work",
-                "an order: returns at once",
+                "an order: no waiting",
                 "->",
                 style.TRAINING,
             ),
@@ -121,7 +122,7 @@ def memory(megabytes: Mapping[str, Sequence[float]]) -> None:
     figures.show(Points(alt, series, "batch", "MB more than at the start", joined=True))
 
 
-def class_mix(label_batches: Mapping[str, tf.data.Dataset]) -> None:
-    panels = {name: list(ds.as_numpy_iterator()) for name, ds in label_batches.items()}
+def class_mix(label_batches: Mapping[str, Iterable[Any]]) -> None:
+    panels = {name: [*map(np.asarray, batches)] for name, batches in label_batches.items()}
     alt = f"The classes in every batch, for: {', '.join(panels)}. A column is a batch."
     figures.show(ClassGrid(alt, panels))

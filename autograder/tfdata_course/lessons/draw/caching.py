@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from IPython.display import display
 from numpy.typing import ArrayLike
 
@@ -60,11 +59,11 @@ def sizes(megabytes: Mapping[str, float]) -> None:
     figures.show(Bars("The size of the same photographs at each stage.", megabytes, "megabytes"))
 
 
-def epochs_of(ds: tf.data.Dataset, epochs: int = 3, count: int = 6) -> None:
-    """The first images of each pass. Each pass is read to its end, so that caches fill."""
+def first_images(epochs: Sequence[Sequence[Any]], count: int = 6) -> None:
+    """Each epoch is a list of `(image, label)`."""
     rows = {
-        f"epoch {epoch + 1}": [image for image, _ in ds.as_numpy_iterator()][:count]
-        for epoch in range(epochs)
+        f"epoch {number}": [image for image, _ in epoch[:count]]
+        for number, epoch in enumerate(epochs, 1)
     }
     figures.show(Images(f"The first {count} images that the pipeline gave in each epoch.", rows))
 

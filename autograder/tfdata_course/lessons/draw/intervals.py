@@ -43,14 +43,14 @@ def in_milliseconds(seconds: Mapping[Any, ArrayLike]) -> dict[str, np.ndarray]:
     return {str(name): np.multiply(times, 1000) for name, times in seconds.items()}
 
 
-def chart(caption: str, measured: Mapping[str, ArrayLike], unit: str) -> None:
+def chart(caption: str, measured: Mapping[str, ArrayLike], unit: str, **look: Any) -> None:
     told = "; ".join(f"{name}: {number(typical(each))}" for name, each in measured.items())
     with style.shown(f"{caption} {told}.", height=0.9 + 0.34 * len(measured)) as figure:
         axes = figure.subplots()
-        bars(axes, list(measured), measured.values())
+        bars(axes, list(measured), measured.values(), **look)
         axes.invert_yaxis()
         axes.set_xlabel(unit)
 
 
-def epoch_times(seconds: Mapping[str, ArrayLike]) -> None:
-    chart("Milliseconds for one epoch.", in_milliseconds(seconds), "milliseconds an epoch")
+def epoch_times(seconds: Mapping[str, ArrayLike], **look: Any) -> None:
+    chart("Milliseconds for one epoch.", in_milliseconds(seconds), "milliseconds an epoch", **look)

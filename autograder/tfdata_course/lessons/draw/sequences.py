@@ -77,7 +77,7 @@ def padding(epochs: Mapping[str, Sequence[np.ndarray]], shown: int = 12) -> None
 
 
 def model_time(seconds: Mapping[str, ArrayLike]) -> None:
-    intervals.epoch_times(seconds)
+    intervals.epoch_times(seconds, color=style.TRAINING)
 
 
 def windows(cuts: Mapping[str, Sequence[Sequence[int]]], length: int) -> None:

@@ -85,7 +85,7 @@ def cost(runs: Mapping[str, Sequence[Training]]) -> None:
     with style.shown(alt, height=1.3 * len(runs) + 0.6) as figure:
         grid = figure.add_gridspec(len(runs), 2, width_ratios=(3, 1.2))
         scores = figure.add_subplot(grid[:, 1])
-        top = max(np.percentile(trainings[0].losses, 98) for trainings in runs.values())
+        top = 1.05 * max(max(trainings[0].losses) for trainings in runs.values())
         for row, (name, trainings) in enumerate(runs.items()):
             colour = style.PALETTE[row]
             axes = figure.add_subplot(grid[row, 0])
