@@ -87,6 +87,13 @@ def test_restore_takes_the_lesson_if_that_is_named(work, name, monkeypatch):
     assert [b"my notes" in (work / n).read_bytes() for n in (LESSON, EXERCISES)] == [False, True]
 
 
+def test_restore_finds_the_folder_from_a_notebooks_path(work, monkeypatch):
+    monkeypatch.chdir(work.parent)
+    add_cell(work / LESSON, "my notes")
+    assert cli("restore", f"{work.name}/{LESSON}").exit_code == 0
+    assert b"my notes" not in (work / LESSON).read_bytes()
+
+
 def test_bad_folders_and_chapters_are_refused(work, tmp_path):
     (tmp_path / "file").touch()
     assert cli("lab", tmp_path / "file", "--copy-only").exit_code == 2

@@ -46,6 +46,12 @@ def register(exercise: Exercise) -> Exercise:
     return exercise
 
 
+class _UnknownExercise(KeyError):
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of our own frames."""
+        return [self.args[0]]
+
+
 def _meant_by(given: object) -> list[str]:
     """The exercises that have a function of this name, or else the nearest id."""
     name = getattr(given, "__name__", str(given))
@@ -56,7 +62,7 @@ def _meant_by(given: object) -> list[str]:
 def find_exercise(exercise_id: str) -> Exercise:
     if exercise_id not in exercise_ids():
         meant = " or ".join(map(repr, _meant_by(exercise_id)))
-        raise KeyError(f"There is no exercise {exercise_id!r}. Did you mean {meant}?")
+        raise _UnknownExercise(f"There is no exercise {exercise_id!r}. Did you mean {meant}?")
     if "tensorflow" not in sys.modules:
         setup()
     if exercise_id in _registered:

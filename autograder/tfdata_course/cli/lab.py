@@ -94,7 +94,8 @@ def restore(
 ) -> None:
     """Start a chapter's exercises, or its lesson, again. Your version is kept beside it."""
     if folder is None:
-        here = (Path.cwd(), Path.cwd().parent, Path(os.getenv("JUPYTER_SERVER_ROOT", ".")))
+        named = Path(chapter).absolute().parents[:2]
+        here = (*named, Path.cwd(), Path.cwd().parent, Path(os.getenv("JUPYTER_SERVER_ROOT", ".")))
         folder = next(filter(workspace.is_working_folder, here), workspace.DEFAULT_FOLDER)
     with plain_errors():
         notebook, backup = workspace.restore(folder.expanduser(), _notebook_named(chapter))

@@ -22,9 +22,10 @@ PALETTE = (BLUE, ORANGE, GREEN, RED, SKY, PINK, YELLOW, "#882255", GREY, "#5A4FC
 LOADING, TRAINING = SKY, ORANGE  # wherever a figure shows either
 INK = "#787c84"  # about 4:1 against both white and a dark theme's background
 
-WIDTH = 7.5  # inches. A wider figure shrinks in a narrow window until its labels cannot be read.
+WIDTH = 7.5  # inches
 _DPI = 120
 _CSS_DPI = 90
+_LEAST_SCALE = 0.8  # labels are then 10 px; in a narrower window the figure scrolls
 _RC: Any = {
     "axes.edgecolor": INK,
     "axes.facecolor": "none",
@@ -62,10 +63,12 @@ def _png(figure: Figure) -> str:
 def rendered(figure: Figure, alt: str) -> tuple[Markup, str]:
     """As an `<img>`, which alone carries alt text, and as a PNG for viewers that show no HTML."""
     encoded = _png(figure)
+    width = round(figure.get_figwidth() * _CSS_DPI)
     template = Markup(
-        '<img src="data:image/png;base64,{}" alt="{}" width="{}" style="max-width:100%">'
+        '<span style="display:block;overflow:auto"><img src="data:image/png;base64,{}" alt="{}" '
+        'width="{}" style="max-width:100%;min-width:{}px"></span>'
     )
-    return template.format(encoded, alt, round(figure.get_figwidth() * _CSS_DPI)), encoded
+    return template.format(encoded, alt, width, round(width * _LEAST_SCALE)), encoded
 
 
 def img_tag(figure: Figure, alt: str) -> Markup:
