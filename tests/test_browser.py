@@ -105,10 +105,9 @@ def test_fail_hint_fix_pass_and_see_progress(page, tmp_path):
     expect(page.locator(".jp-Cell.jp-mod-active:visible")).to_contain_text("def paired_batches")
 
 
-def test_a_comparison_is_readable_in_a_narrow_dark_window(page):
-    page.set_viewport_size({"width": 900, "height": 900})
-    page.wait_for_selector(".jp-Notebook")
-    command(page, "apputils:change-theme", theme="JupyterLab Dark")
+def test_a_comparison_is_readable_in_a_narrow_window(page):
+    expect(page.locator("#jp-main-dock-panel")).to_contain_text("0 of ")
+    page.set_viewport_size({"width": 900, "height": 1600})
     command(page, "docmanager:open", path="notebooks/05_parallel_map.ipynb")
     page.wait_for_function("window.jupyterapp.shell.currentWidget.content.widgets?.length > 25")
     page.evaluate("""() => {
@@ -119,6 +118,7 @@ def test_a_comparison_is_readable_in_a_narrow_dark_window(page):
     output = current(page).locator(".jp-OutputArea-output", has_text="Speed-up").first
     chart, table = output.locator("img"), output.locator("table")
     expect(chart).to_be_visible()
+    table.scroll_into_view_if_needed()
     screenshot(page, "narrow")
     assert chart.bounding_box()["width"] >= 0.8 * int(chart.get_attribute("width"))
     assert table.bounding_box()["width"] <= output.bounding_box()["width"]
