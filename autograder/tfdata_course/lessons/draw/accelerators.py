@@ -123,6 +123,6 @@ def memory(megabytes: Mapping[str, Sequence[float]]) -> None:
 
 
 def class_mix(label_batches: Mapping[str, Iterable[Any]]) -> None:
-    panels = {name: [*map(np.asarray, batches)] for name, batches in label_batches.items()}
+    panels = {name: [np.ravel(b).tolist() for b in each] for name, each in label_batches.items()}
     alt = f"The classes in every batch, for: {', '.join(panels)}. A column is a batch."
     figures.show(ClassGrid(alt, panels))
