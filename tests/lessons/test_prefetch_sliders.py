@@ -36,5 +36,5 @@ def test_moving_a_slider_redraws_the_still_picture(outputs, monkeypatch):
 def test_without_ipywidgets_the_picture_is_still_drawn(outputs, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "ipywidgets", None)
     prefetch.sliders(load=6, step=10)
-    assert [bundle["text/html"][:4] for bundle in outputs] == ["<img"]
+    assert [bundle["text/html"].count("<img") for bundle in outputs] == [1]
     assert "install ipywidgets" in capsys.readouterr().out
