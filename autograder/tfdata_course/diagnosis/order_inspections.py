@@ -1,0 +1,236 @@
+"""How `diagnose` gathers the evidence for the rules in `ordering`."""
+
+import math
+import posixpath
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfdata_course.diagnosis.experiments import samples
+from tfdata_course.diagnosis.experiments.budget import NotExamined
+from tfdata_course.diagnosis.experiments.index_model import IndexModel
+from tfdata_course.diagnosis.experiments.samples import flatten
+from tfdata_course.diagnosis.findings import Finding, with_severity
+from tfdata_course.diagnosis.inspection import Findings, Subject, inspection
+from tfdata_course.diagnosis.ordering import (
+    NO_SHUFFLE,
+    SAMPLER_RUNS_DRY,
+    SHUFFLE_AFTER_REPEAT,
+    SMALL_SHUFFLE_BUFFER,
+    batch_shuffles,
+    batches_keep_members,
+    cache_after_shuffle,
+    classes_poorly_mixed,
+    epochs_blur,
+    same_order,
+    shuffled_before_batching,
+    why_order_repeats,
+)
+from tfdata_course.measure import layout
+from tfdata_course.measure.internals import graph
+from tfdata_course.measure.stages import Stage
+
+_LIKENESS_ALLOWED = 0.05
+_MOST_CLASSES = 1000
+_CHOICES = 4096
+_DRY_BEFORE = 0.7  # the share of an epoch for which the mix must hold
+
+
+@inspection("missing shuffles", order=47, role="train")
+def unshuffled(subject: Subject) -> Findings:
+    if subject.shuffles or subject.chain[-1].length == math.inf:
+        return
+    first = subject.epoch()
+    unseen = any(map(layout.may_reorder_unseen, subject.stages))
+    if len(set(first.rows)) < 10 or (unseen and not _comes_in_one_order(subject)):
+        return
+    stage = layout.last_batch(subject.end) or subject.end
+    evidence = "No stage reorders the examples."
+    if _comes_in_one_order(subject):
+        count = min(len(first.rows), len(subject.epoch(1).rows))
+        evidence = f"Two passes gave the {count:,} examples read in exactly the same order."
+    if poor := _poor_mixing(subject):
+        yield stage, NO_SHUFFLE.found(f"{evidence} {poor.evidence}", severity=poor.severity)
+    elif first.ended or not unseen:  # an endless generator may well shuffle from a fixed seed
+        yield stage, NO_SHUFFLE.found(evidence, severity="warning")
+
+
+def _comes_in_one_order(subject: Subject) -> bool:
+    """Some part of the examples, such as their labels, is the same from pass to pass."""
+    first, second = subject.epoch().rows, subject.epoch(1).rows
+    count = min(len(first), len(second))
+    columns = zip(zip(*first[:count], strict=True), zip(*second[:count], strict=True), strict=True)
+    return count >= 10 and any(a == b and len(set(a)) > 1 for a, b in columns)
+
+
+@inspection("frozen shuffles", order=22, role="train")
+def frozen_order(subject: Subject) -> Findings:
+    if not subject.shuffles or layout.is_reshuffled(subject.end):
+        return
+    if any(map(layout.may_reorder_unseen, subject.live)) and not _comes_in_one_order(subject):
+        return
+    first, second, note = subject.modelled_epochs()
+    finding = same_order(first, second, why_order_repeats(subject.end), note)
+    cache = cache_after_shuffle(subject.end)
+    yield cache or subject.shuffles[-1], with_severity(finding, "error" if cache else "warning")
+
+
+@inspection("fixed batches", order=23, role="train")
+def fixed_batches(subject: Subject) -> Findings:
+    origin, late = subject.chain[-1], batch_shuffles(subject.end)
+    if not late and not (origin.name == "variant" and layout.is_batched(subject.end)):
+        return
+    on_chain = [stage for stage in late if stage in subject.chain[:-1]]
+    batch = layout.last_batch(subject.end)
+    before = layout.live(batch) if batch else []
+    reshuffled = origin in before and layout.is_reshuffled(origin)
+    unseen = reshuffled or any(map(layout.may_reorder_unseen, before))
+    if on_chain and batch and batch != origin and not unseen:
+        if batch not in layout.chain(on_chain[-1]):
+            return  # an earlier `batch` made sequences, and those are shuffled one by one
+        one, two, note = subject.modelled_epochs()
+        finding = batches_keep_members(one, two, at_least=0.5, note=note)
+    else:
+        first, second = subject.epoch(), subject.epoch(1)
+        if len(set(first.rows)) < len(first.rows) * 0.9 or subject.reader.shrunk(subject.end):
+            return
+        if not late and first.rows == second.rows:
+            return
+        batches = first.grouped(first.rows), second.grouped(second.rows)
+        finding = batches_keep_members(*batches, at_least=0.5)
+    mild = shuffled_before_batching(subject.end)
+    yield late[-1] if late else subject.end, with_severity(finding, "warning" if mild else "error")
+
+
+@inspection("blurred epochs", order=24, role="train")
+def blurred_epochs(subject: Subject) -> Findings:
+    stages = layout.lineage(subject.end)
+    for shuffle in filter(layout.shuffles, stages):
+        earlier = stages[stages.index(shuffle) :]
+        repeat = next(filter(layout.repeats, earlier), None)
+        if not repeat or layout.named(earlier[: earlier.index(repeat)], "take", "take_while"):
+            continue
+        if repeat not in layout.chain(shuffle):
+            evidence = "The buffer is fed by a `repeat`, so it holds the end of one pass with the "
+            evidence += "start of the next."
+            yield shuffle, SHUFFLE_AFTER_REPEAT.found(evidence, severity="warning")
+            return
+        model = IndexModel(subject.reader, [shuffle], repeating=True)
+        size = len(flatten(model.epoch(repeat.inputs[0])))
+        stream = flatten(model.epoch(shuffle, 3 * size))
+        # A few repeats may be deliberate oversampling, and a first shuffle does the real mixing.
+        mild = repeat.arguments["count"] > 0 or layout.is_reshuffled(repeat)
+        blur = epochs_blur(stream, size, model.note) if size else None
+        yield shuffle, with_severity(blur, "warning" if mild else "error")
+        return
+
+
+@inspection(
+    "class mixing",
+    order=48,
+    role="train",
+    hidden_by=("shuffle-after-batch", "sampler-runs-dry", "no-shuffle"),
+)
+def weak_mixing(subject: Subject) -> Findings:
+    shuffles, origin = subject.shuffles, subject.chain[-1]
+    if origin.name == "group_by_window" or not (shuffles or origin.name == "variant"):
+        return  # grouping like with like is the point of bucketing
+    if origin.name == "directed_interleave":
+        return  # a sampler ends on a run of one input by chance; `dry_sampler` judges its mix
+    stage = shuffles[-1] if shuffles else subject.end
+    if finding := _poor_mixing(subject):
+        yield stage, finding
+    elif len(shuffles) == 1 and not subject.epoch().labels and stage in subject.chain:
+        size, count = stage.arguments["buffer_size"], subject.reader.count(stage.inputs[0])
+        if 0 < size < count.value / 100 < math.inf:
+            evidence = (
+                f"That is so if they are stored in order: the buffer holds {size:,} of "
+                f"{count.value:,}{'' if count.exact else ' or more'}. It has no labels to check."
+            )
+            yield stage, SMALL_SHUFFLE_BUFFER.found(evidence, severity="info")
+
+
+def _poor_mixing(subject: Subject) -> Finding | None:
+    sample = subject.epoch()
+    if not sample.labels or len(sample.labels) != len(sample.rows):
+        return None
+    shrunk = subject.reader.shrunk(subject.end)
+    whole, filtered = sample.ended and not shrunk, layout.named(subject.chain, *layout.FILTERS)
+    stored = [] if whole or filtered else _stored_labels(subject.chain[-1])
+    if shrunk and not stored:
+        raise NotExamined("its shuffle buffer is too large to fill in the time and memory allowed")
+    classes, basis = _classes(stored or sample.labels)
+    if stored:
+        model = IndexModel(subject.reader, [subject.end], buffers_to_scale=True)
+        numbers, step = model.epoch(subject.end), len(classes) / model.size(subject.end)
+        batches: Sequence = [[classes[int(n * step)] for n in batch] for batch in numbers]
+        if isinstance(stored[0], bytes):
+            basis = "Going by the names in the source, such as the files' folders"
+    else:
+        batches = sample.grouped(classes)
+    finding = classes_poorly_mixed(batches, tolerance=_LIKENESS_ALLOWED, basis=basis)
+    maybe_sequences = sample.batched and not layout.last_batch(subject.end)
+    return with_severity(finding, "warning" if basis or maybe_sequences else "error")
+
+
+def _classes(labels: Sequence[Hashable]) -> tuple[Sequence[Hashable], str]:
+    """Labels as classes, and the `basis` to report if measurements had to be put in bins."""
+    if len(set(labels)) <= min(_MOST_CLASSES, len(labels) // 4):
+        return labels, ""
+    values = np.asarray(labels)
+    if values.dtype.kind != "f":
+        return [0] * len(labels), ""  # names or ids
+    bins = np.digitize(values, np.sort(np.nanquantile(values, [0.25, 0.5, 0.75])))
+    return bins.tolist(), "Taking each quarter of the targets' range as a class"
+
+
+def _stored_labels(origin: Stage) -> list[Hashable]:
+    """Labels from all over a table in memory, evenly spaced, or the folders of its file names."""
+    parts = layout.data_inputs(origin) if origin.name == "zip" else [origin]
+    if any(part.name != "from_tensor_slices" for part in parts) or not origin.length:
+        return []
+    tables = [graph.sliced_tensors(part.dataset) for part in parts]
+    places = np.linspace(0, origin.length - 1, int(min(origin.length, 20_000))).astype(int)
+
+    def spaced(column: tf.Tensor) -> tf.Tensor | None:
+        small = column.shape.rank <= 2 and column.shape[1:].num_elements() <= 256
+        return tf.gather(column, places) if small and column.dtype != tf.variant else None
+
+    table = tf.nest.map_structure(spaced, tuple(tables) if len(tables) > 1 else tables[0])
+    if isinstance(table, tf.Tensor) and table.dtype == tf.string and table.shape.rank == 1:
+        return [posixpath.dirname(path.replace(b"\\", b"/")) for path in table.numpy()]
+    return samples.labels_in(table, batched=True)
+
+
+@inspection("samplers", order=41, role="train")
+def dry_sampler(subject: Subject) -> Findings:
+    reader = subject.reader
+    for sampler in subject.named("directed_interleave"):
+        selector, *branches = sampler.inputs
+        if sampler.arguments["stop_on_empty_dataset"]:
+            continue
+        counts = [reader.count(branch) for branch in branches]
+        picks = reader.run(reader.copy(selector).take(_CHOICES).batch(_CHOICES))
+        chosen = np.bincount(picks.elements[0].numpy(), minlength=len(branches))
+        # Three standard deviations fewer, so that weights in step with the sizes never trip it.
+        lasts = [
+            (count.value * chosen.sum() / (times - 3 * math.sqrt(times)), index)
+            for index, (count, times) in enumerate(zip(counts, chosen, strict=False))
+            if count.exact and times > 9
+        ]
+        takes = layout.named(subject.after(sampler), "take")
+        taken = [take.arguments["count"] * layout.batch_size(take) for take in takes]
+        total = sum(count.value for count in counts)
+        length = min(total, selector.length or math.inf, *(n for n in taken if n >= 0))
+        latest, index = min(lasts, default=(math.inf, 0))
+        if latest >= _DRY_BEFORE * length:
+            continue
+        share, size = chosen[index] / chosen.sum(), counts[index].value
+        whole = f" of {length:,}" if length < math.inf else ""
+        evidence = (
+            f"Input {index + 1} is picked {share:.0%} of the time and has {size:,} elements, so it "
+            f"is used up after about {size / share:,.0f}{whole}."
+        )
+        remixed = any(map(layout.shuffles, subject.after(sampler)))
+        yield sampler, SAMPLER_RUNS_DRY.found(evidence, severity="warning" if remixed else "error")
