@@ -25,7 +25,7 @@ def picture_html(picture: Picture) -> Markup:
 
 
 def show(picture: Picture) -> None:
-    with style.shown(picture.caption, style.WIDTH, 2.8) as figure:
+    with style.shown(picture.caption, height=2.8) as figure:
         _draw(picture, figure)
 
 

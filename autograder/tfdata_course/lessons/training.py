@@ -31,6 +31,8 @@ class _Classifier:
         self._fresh_optimizer = [variable.numpy() for variable in self.optimizer.variables]
         batch = [tf.TensorSpec([None, 28, 28], tf.float32), tf.TensorSpec([None], tf.int64)]
         self.step = tf.function(self._step, input_signature=batch, autograph=False)
+        images, self._held_out_labels = (array[-HELD_OUT:] for array in data.fashion_mnist())
+        self._held_out_images = tf.constant(images / np.float32(255))
 
     def reset(self, seed: int) -> None:
         for weight in self.model.weights:
@@ -41,9 +43,8 @@ class _Classifier:
 
     def accuracy(self) -> float:
         """On the held-out images."""
-        images, labels = (array[-HELD_OUT:] for array in data.fashion_mnist())
-        logits = self.model(tf.constant(images / np.float32(255)))
-        return float(np.mean(np.argmax(logits, 1) == labels))
+        logits = self.model(self._held_out_images)
+        return float(np.mean(np.argmax(logits, 1) == self._held_out_labels))
 
     def _step(self, images: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:
@@ -63,6 +64,7 @@ def fresh_classifier(seed: int = 0) -> _Classifier:
 
 
 def train(batches: tf.data.Dataset, epochs: int, seed: int = 0) -> Training:
+    """Train a `fresh_classifier` on the batches."""
     classifier = fresh_classifier(seed)
     losses, accuracies = [], []
     for _ in range(epochs):

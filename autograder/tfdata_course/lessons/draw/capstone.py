@@ -55,8 +55,7 @@ def batch(images: tf.Tensor, labels: tf.Tensor) -> None:
 classes = shuffling.batches
 
 
-def durations(seconds: Mapping[str, ArrayLike]) -> None:
-    intervals.epoch_times(seconds)
+durations = intervals.epoch_times
 
 
 def ladder(rungs: Mapping[str, Sequence[ArrayLike]], floor: float) -> None:

@@ -58,19 +58,18 @@ def padding(epochs: Mapping[str, Sequence[np.ndarray]], shown: int = 12) -> None
         name: sum(np.sum(ids == 0) for ids in batches) / sum(ids.size for ids in batches)
         for name, batches in epochs.items()
     }
-    titles = [f"{name}:\n{share:.0%} padding" for name, share in shares.items()]
+    titles = [f"{name}: {share:.0%} padding" for name, share in shares.items()]
     widest = max(ids.shape[1] for batches in epochs.values() for ids in batches[:shown])
     colours = ListedColormap([style.GREY, style.BLUE])
-    with style.shown(
-        f"Words and padding in each batch. {'; '.join(titles)}.".replace("\n", " "), height=3.8
-    ) as figure:
+    alt = f"Words and padding in each batch. {'; '.join(titles)}."
+    with style.shown(alt, height=3.8) as figure:
         panels = figure.subplots(1, len(epochs), sharey=True, squeeze=False)[0]
         for axes, title, batches in zip(panels, titles, epochs.values(), strict=True):
             for number, ids in enumerate(batches[:shown], 1):
                 place = (0, ids.shape[1], number + 0.44, number - 0.44)
                 axes.imshow(ids != 0, colours, vmin=0, vmax=1, aspect="auto", extent=place)
             axes.set(xlim=(0, widest), ylim=(shown + 0.6, 0.4), xlabel="position")
-            axes.set_title(title, fontsize=10)
+            axes.set_title(title.replace(": ", ":\n"), fontsize=10)
         panels[0].set_ylabel("batch")
         key = _key({"word": style.BLUE, "padding": style.GREY})
         panels[-1].legend(handles=key, loc="lower right")
