@@ -59,6 +59,20 @@ def test_what_is_newly_broken_costs_as_much_as_a_fault():
     assert (result.status, result.score) == ("partial", 2)
 
 
+def test_a_shuffle_is_still_judged_when_each_epoch_drops_a_tenth_of_a_few_examples():
+    made = design(611, 3)
+    assert problems_of(made, ["leftover-take"], 1003342791) == []
+    weak = made.code(["leftover-take"]).replace("shuffle(10_000", "shuffle(30")
+    assert judged(made, weak, 1003342791).result.score == 2
+
+
+def test_too_few_examples_to_judge_the_shuffle_cost_one_share():
+    made = design(611, 3)
+    result = judged(made, made.code(["leftover-take"]).replace("take(100)", "take(40)"), 0).result
+    assert "not checked" in [outcome.state for outcome in result.outcomes]
+    assert (result.score, result.verdict) == (3, "3 of 4 mended")
+
+
 def test_examples_that_are_always_dropped_do_not_hide_behind_the_short_batch():
     made = next(d for d in MANY if d.kind.name == "series" and d.kind.whole_batches)
     result = judged(made, made.code(()).replace("values[:cut])", "values[:cut]).skip(2)"), 0).result

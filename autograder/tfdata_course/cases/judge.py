@@ -62,10 +62,11 @@ def judge(
     outcomes = {key: _outcome(each, seen) for key, each in rules.criteria(kind).items()}
     unmet = {key for key, outcome in outcomes.items() if outcome.state != "met"}
     fixed = [fault for fault in design.faults if unmet.isdisjoint(fault.breaks)]
-    broken = unmet.difference(*(fault.breaks for fault in design.faults))
+    failed = [key for key, outcome in outcomes.items() if outcome.finding]
+    # What could not be checked costs nothing more than the loss of examples that prevented it.
+    broken = set(failed).difference(*(fault.breaks for fault in design.faults))
     score = POINTS * max(len(fixed) - len(broken), 0) / len(design.faults)
     status: Status = "passed" if not unmet else "partial" if score else "failed"
-    failed = [key for key, outcome in outcomes.items() if outcome.finding]
     mended = "; ".join(fault.phrase for fault in design.faults)
     tally = f"{len(fixed)} of {len(design.faults)} mended"
     tally += f", but {len(broken)} newly broken" * bool(broken)

@@ -127,11 +127,13 @@ def _steady(seen: Seen) -> Iterator[Finding | None]:
 
 
 def _places(orders: list[list[int]]) -> np.ndarray:
-    """A row for each order: where each example came that is in all, counted in the files' order."""
-    common = set.intersection(*map(set, orders))
-    if len(common) < _FEWEST:
-        raise TooFew
-    return np.array([np.argsort([n for n in order if n in common]) for order in orders])
+    """A row for each order: where each example came that is in all, counted in the files' order.
+    Each epoch may drop other examples, so fewer epochs can have enough in common."""
+    for epochs in range(len(orders), 1, -1):
+        common = set.intersection(*map(set, orders[:epochs]))
+        if len(common) >= _FEWEST:
+            return np.array([np.argsort([n for n in o if n in common]) for o in orders[:epochs]])
+    raise TooFew
 
 
 def _reach(places: np.ndarray) -> str:
