@@ -42,15 +42,19 @@ def untimed_checks() -> bool:
         if not exercise.timed
     ]
     rounds = zip(*map(itertools.cycle, by_exercise), strict=True)
-    seconds, memory = [], []
+    seconds, memory, libraries = [], [], []
     for known in itertools.islice(itertools.chain.from_iterable(rounds), 200):
         start = time.perf_counter()
         result_bundle(run(exercises[known.exercise], known.function))
         seconds.append(time.perf_counter() - start)
         memory.append(megabytes())
+        libraries.append(PROCESS.memory_info().shared / 2**20)
     median, growth = statistics.median(seconds), memory[199] - memory[19]
     print(f"Untimed check: median {median:.2f} s, slowest {max(seconds):.1f} s")
     print(f"Memory after 200 checks, against after 20: {growth:+.0f} MB")
+    print(f"  mapped from files, such as libraries: {libraries[199] - libraries[19]:+.0f} MB")
+    later = memory[199] - memory[len(by_exercise) - 1]
+    print(f"  since all {len(by_exercise)} exercises had been checked once: {later:+.0f} MB")
     return median <= 1.5 and growth < 200
 
 
