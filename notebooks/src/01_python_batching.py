@@ -143,8 +143,8 @@ draw.labelled(*next(shuffled_apart(images, labels, 7)))
 #
 # ## What the mistakes cost
 #
-# We now have one good loader and three bad ones. The next cell sorts 4,000 images by class and
-# trains the same small network with each loader, calling it at the start of every epoch.
+# We now have one good loader and three bad ones. We sort 4,000 images by class and
+# train the same small network with each loader, calling it at the start of every epoch.
 #
 # **Predict:** rank the four. Which mistake would you be least likely to notice?
 

@@ -68,7 +68,7 @@ def train_step(batch):
 # %% [markdown]
 # ## Timing without fooling yourself
 #
-# **Predict:** the next cell does the same amount of work six times. How close will the times be?
+# **Predict:** this code does the same amount of work six times. How close will the times be?
 
 
 # %%

@@ -7,16 +7,13 @@ import jinja2
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 from nbformat import NotebookNode, v4
-from pygments import highlight
-from pygments.formatters import HtmlFormatter
-from pygments.lexers import PythonLexer
 
 from tfdata_course.classroom import inert
 from tfdata_course.classroom.standings import Standing
+from tfdata_course.display.markup import highlighted
 from tfdata_course.marking.rebuild import grade_id, has_role, setup_position
 from tfdata_course.marking.verdicts import about
 
-_CODE_STYLE = HtmlFormatter(noclasses=True, nobackground=True)
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
@@ -27,7 +24,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters.update(
     markdown=lambda text: Markup(MarkdownIt().enable("table").render(text)),
     prose=lambda text: Markup(inert.prose(text)),
-    python=lambda code: Markup(highlight(code, PythonLexer(), _CODE_STYLE)),
+    python=highlighted,
     uncoloured=lambda text: _COLOURS.sub("", text),
     points=lambda value: f"{round(value, 4):g}",
 )

@@ -7,6 +7,9 @@ from typing import Any
 
 import jinja2
 from markupsafe import Markup, escape
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
 
 _TEXT_WIDTH = 96
 # Seen from the course's folder, or from a lesson or an exercise: the two share their file names.
@@ -16,6 +19,11 @@ _LESSON_FOLDERS = ("notebooks", "../notebooks")
 def _prose(text: str) -> Markup:
     """Escaped text with `backticks` as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def highlighted(code: str) -> Markup:
+    formatter = HtmlFormatter(noclasses=True, nobackground=True)
+    return Markup(highlight(code, PythonLexer(), formatter))
 
 
 def _wrapped(text: str, indent: int = 0) -> str:

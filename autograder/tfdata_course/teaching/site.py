@@ -7,18 +7,15 @@ from typing import Any
 import jinja2
 from markdown_it import MarkdownIt
 from markupsafe import Markup
-from pygments import highlight
-from pygments.formatters import HtmlFormatter
-from pygments.lexers import PythonLexer
 
 from tfdata_course import catalog, chapters, folders
+from tfdata_course.display.markup import highlighted
 from tfdata_course.errors import UserError
 from tfdata_course.teaching import meeting, outline
 
 _SIGNATURE = '<meta name="generator" content="tfdata-course">'
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
 _NOTEBOOK_LINK = re.compile(r"\[([^\[\]]+)\]\((?!\w+:)[^()\s]*\)")
-_CODE_STYLE = HtmlFormatter(noclasses=True, nobackground=True)
 
 
 def _plain(text: str) -> str:
@@ -36,7 +33,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters.update(
     markdown=lambda text: Markup(_MARKDOWN.render(_plain(text))),
     inline=lambda text: Markup(_MARKDOWN.renderInline(_plain(text))),
-    python=lambda code: Markup(highlight(code, PythonLexer(), _CODE_STYLE)),
+    python=highlighted,
     sentence=lambda text: text[:1].upper() + text[1:],
     choices=lambda text: re.sub(r"\s+(\([a-e]\)) ", r"\n- \1 ", text),
 )
