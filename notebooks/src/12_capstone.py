@@ -253,8 +253,9 @@ assert last_shown().bottleneck == "interleave(read)", "reaches the same verdict"
 
 # %%
 def cores_busy(ds):
+    iterator = iter(ds)  # named, so that it is closed only after the clock is read
     clock, cpu = time.perf_counter(), time.process_time()
-    read(ds)
+    read(iterator)
     return (time.process_time() - cpu) / (time.perf_counter() - clock)
 
 
@@ -468,15 +469,23 @@ def machines():
 course.compare({"tune": machines, "by hand": tuned}, step=step, rounds=3)
 
 # %% tags=["claims"]
-assert last_shown()["by hand"].first.speedup.value > 1.1, "you should win the first epoch"
+yours = last_shown()["by hand"]
+assert 0.85 < yours.first.speedup.value < 1.7, "The first epoch is a near thing"
+assert yours.later.speedup.value > (0.8 if "cache" in automatic.code else 1.5), (
+    "Later epochs are about level if it had time to find the cache, and yours by far if not."
+)
 
 # %% [markdown]
-# It finds the waiting, and given time the cache, but you should win the first epoch. It cannot find
+# It finds the waiting. The first epoch is a near thing: your decoder is cheaper, but your full shuffle
+# waits for every photo. Later epochs are about level if it had time to find the cache, and yours by
+# far if not.
+#
+# It cannot find
 # `quick_decode`, because that means changing a function, and changes the pixels a little; whether
 # that matters is your call. Nor would it have found the blank squares. Given `inherited`, it makes
 # them faster. A tuner moves stages and sets numbers, and **what the data should be is left to you**.
 #
-# **Your turn:** beat it by more. Then give `tune` your own `tuned()`, and see whether it has
+# **Your turn:** make your first epoch quicker. Then give `tune` your own `tuned()`, and see whether it has
 # anything to add.
 #
 # ## Pitfalls
