@@ -33,8 +33,9 @@ def cell(page, text):
 
 
 def run(page, text, new_source=None):
-    target = cell(page, text)
-    target.locator(".cm-content").click()
+    editor = cell(page, text).locator(".cm-content")
+    editor.click()
+    expect(editor).to_be_focused()
     if new_source:
         page.keyboard.press("ControlOrMeta+a")
         page.keyboard.insert_text(new_source)
@@ -42,6 +43,11 @@ def run(page, text, new_source=None):
 
 
 def wait_for_kernel(page):
+    """JupyterLab can drop a cell that is run before its kernel is connected."""
+    session = "window.jupyterapp.shell.currentWidget.sessionContext"
+    page.wait_for_function(
+        f"() => {session}?.isReady && {session}.kernelDisplayStatus === 'idle'", timeout=90_000
+    )
     expect(current(page).locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute(
         "data-status", "idle"
     )
