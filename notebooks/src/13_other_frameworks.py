@@ -32,7 +32,7 @@ import tensorflow as tf
 from PIL import Image
 
 from tfdata_course import data
-from tfdata_course.lessons import cores, installed, race
+from tfdata_course.lessons import cores, installed, race, speed_up
 from tfdata_course.lessons.draw import other_frameworks as draw
 
 draw.loaders_and_models()
@@ -441,6 +441,7 @@ def with_tf_data(extra):
 def with_grain(extra, processes):
     import grain
 
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # or each new process prints a notice
     ds = grain.MapDataset.source(paths).shuffle(seed=0).repeat()
     ds = ds.map(functools.partial(load, extra=extra))
     reading = grain.ReadOptions(num_threads=1 if processes else WORKERS, prefetch_buffer_size=16)
@@ -496,7 +497,7 @@ def rates_by_turns(extra):
         streams[name] = iter(make(extra))
         seconds_for(streams[name], WORKERS)
         waits[name] = f"{time.perf_counter() - start:.1f} s"
-    for _round in range(4):
+    for _round in range(6):
         for name, batches in streams.items():
             time.sleep(0.4 if extra else 0.15)
             seconds_for(batches, 6 * WORKERS)  # Grain's processes run five batches ahead
@@ -508,6 +509,9 @@ with warnings.catch_warnings():
     warnings.filterwarnings("ignore", ".*fork")  # JAX objects to a fork; these workers never use it
     (plain, _), (heavy, waits) = rates_by_turns(extra=False), rates_by_turns(extra=True)
 draw.loader_race({"The plain task": plain, "With the Python loop": heavy})
+if "Grain, threads" in heavy:
+    lead = speed_up(heavy["Grain, processes"], heavy["Grain, threads"])
+    print(f"With the loop, Grain's processes are {lead} as fast as its threads.")
 print(f"{WORKERS} workers each, on {cores()} cores. Time to the first batches:")
 print(*(f"  {name}: {wait}" for name, wait in waits.items()), sep="\n")
 
@@ -518,10 +522,10 @@ assert cores() == 1 or gain > 1.2, "processes pull ahead"
 assert np.ptp(np.log([*map(typical, plain.values())])) < np.log(3), "no loader has a secret"
 
 # %% [markdown]
-# Where two intervals overlap, the race has no winner. On the plain task no loader has a secret, and tf.data
-# need not come first: each spends its time in native code that lets go of the GIL. The Python loop changes
-# that, as Grain's two rows show. Threads must take turns at it, so with more than one core its processes
-# pull ahead.
+# On the plain task no loader has a secret, and tf.data need not come first: each spends its time in native
+# code that lets go of the GIL. The Python loop changes that, as Grain's two rows show. Threads must take
+# turns at it, so with more than one core its processes pull ahead. Judge that by the printed ratio, which
+# compares turns of the same round. A bar's own interval also takes in the machine's drift between rounds.
 #
 # tf.data's threads share the GIL too, though its decoding carries on meanwhile. The price of processes is
 # printed below the figure. Grain starts each worker
