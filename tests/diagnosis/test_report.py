@@ -1,5 +1,6 @@
 """The report says "fine" only of what was looked at, and its advice ends in a sound pipeline."""
 
+import itertools
 import json
 import re
 
@@ -259,6 +260,26 @@ def test_generators_that_have_come_round_are_checked_for_leaks():
     assert "split-leak" in found(diagnose(looping(range(150)), looping(range(120, 170)), **steps))
 
 
+def test_a_leak_late_in_a_long_validation_stream_is_not_ruled_out():
+    fresh = np.random.default_rng(1).normal(size=(25_000, *TABLE.shape[1:])).astype(TABLE.dtype)
+
+    def held_out():
+        yield from ((rows, MIXED[:100]) for rows in np.split(fresh, 250))
+        yield TABLE[:100], MIXED[:100]
+
+    for trained in (looping(range(150)), [(TABLE[:150], MIXED[:150])]):
+        assert "leaks" in diagnose(trained, held_out, steps_per_epoch=15).missed
+
+
+def test_a_generator_that_stays_long_on_one_shard_has_not_shown_all():
+    def shards():
+        for rows in itertools.cycle([range(100), range(100, 200)]):
+            yield from itertools.islice(looping(rows), 2500)
+
+    report = diagnose(shards, looping(range(150, 200)), steps_per_epoch=5000, validation_steps=5)
+    assert "leaks" in report.missed
+
+
 def test_a_fault_on_both_sides_says_so():
     gaps = np.where(TABLE > 2, np.nan, TABLE)
     sound, broken = ((rows[150:], MIXED[150:]) for rows in (TABLE, gaps))
@@ -274,6 +295,18 @@ def test_a_shuffled_short_batch_that_is_dropped_is_no_error():
             yield TABLE[rows], MIXED[rows]
 
     assert found(diagnose(batches, role="eval"))["random-validation"].severity == "warning"
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_noise_on_a_few_evaluation_rows_is_an_error(is_shuffled):
+    def batches():
+        rng, noisy = np.random.default_rng(), TABLE.copy()
+        noisy[:5] += rng.normal(size=noisy[:5].shape).astype(noisy.dtype)
+        order = rng.permutation(COUNT) if is_shuffled else np.arange(192)
+        for rows in np.split(order, range(16, len(order), 16)):
+            yield noisy[rows], MIXED[rows]
+
+    assert found(diagnose(batches, role="eval"))["random-validation"].severity == "error"
 
 
 def test_poor_mixing_of_a_rare_class_is_shown_by_that_class():

@@ -106,7 +106,7 @@ def layouts(training: Subject) -> Findings:
 
 def _columns(part: Part) -> np.ndarray | None:
     """A row for each example: a picture's tint, a window's last step, or the example itself."""
-    rows = [row for block in part.blocks for row in block if row.size][:3000]
+    rows = [row for row in part.rows if row.size][:3000]
     if not rows or not 1 < (part.shape[-1] or 0) <= _MOST_COLUMNS:
         return None
     if samples.is_picture(part.shape):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfdata_course.diagnosis import geometry
+from tfdata_course.diagnosis import geometry, mask_fit
 from tfdata_course.diagnosis.findings import Finding
 from tfdata_course.diagnosis.geometry import IMAGE_BOXES_DESYNC
 from tfdata_course.diagnosis.inspection import Findings, Subject, inspection
@@ -93,14 +93,14 @@ def _mirrored(examples: list[Example]) -> Finding | None:
     ]
     readings = [
         [
-            geometry.fits(image, _painted(rows[:, axes], (1, 1) if are_shares else size[:2], form))
+            mask_fit.fits(image, _painted(rows[:, axes], (1, 1) if are_shares else size[:2], form))
             for image, rows, size in small
         ]
         for axes, form in itertools.product(([0, 1, 2, 3], [1, 0, 3, 2]), range(3))
     ]
     best = max(readings, key=lambda fits: np.max(fits, 1).mean())
     # A box is a looser outline than a mask, so more of them must be plain.
-    if evidence := geometry.mirrored(best, "images' boxes", plain_share=1 / 2):
+    if evidence := mask_fit.mirrored(best, "images' boxes", plain_share=1 / 2):
         return IMAGE_BOXES_DESYNC.found(evidence, severity="warning")
     return None
 

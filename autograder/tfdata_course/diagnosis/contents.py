@@ -216,7 +216,7 @@ def constant(subject: Subject) -> Findings:
 @inspection("values", order=48, hidden_by=("constant-inputs", "value-range-mismatch"))
 def blank(subject: Subject) -> Findings:
     for part in subject.values.inputs:
-        if not part.is_picture or not (pictures := [x for block in part.blocks for x in block]):
+        if not part.is_picture or not (pictures := part.rows):
             continue
         # The share of its pixels that have the colour of its darkest, or of its lightest.
         planes = [np.atleast_3d(x) for x in pictures[:: len(pictures) // 500 + 1]]
@@ -244,7 +244,7 @@ def two_scales(subject: Subject) -> Findings:
     for part in subject.values.inputs:
         if not part.dtype.is_floating:
             continue
-        rows = [row for block in part.blocks for row in block if row.size >= 64]
+        rows = [row for row in part.rows if row.size >= 64]
         peaks = np.sort([peak for row in rows if 0 < (peak := np.abs(row).max()) < np.inf])
         if len(peaks) < _FEWEST_ROWS:
             continue

@@ -7,7 +7,6 @@ from collections.abc import Hashable
 import numpy as np
 from scipy.spatial import KDTree
 
-from tfdata_course.diagnosis.experiments import samples
 from tfdata_course.diagnosis.experiments.samples import Sample
 from tfdata_course.diagnosis.experiments.values import Part, Values
 from tfdata_course.diagnosis.findings import Fault, Finding
@@ -152,7 +151,7 @@ def _rearranged(trained: Part, scored: Part) -> tuple[int, int]:
 
 def _shades(part: Part) -> np.ndarray:
     """For each picture that has many, a summary which moving its pixels leaves the same."""
-    ordered = (np.sort(x, None).astype(float) for x in samples.flatten(part.blocks)[:_MOST_ROWS])
+    ordered = (np.sort(x, None).astype(float) for x in part.rows[:_MOST_ROWS])
     return np.array(
         [
             np.add.reduceat(x, np.arange(_BANDS) * len(x) // _BANDS) / len(x)

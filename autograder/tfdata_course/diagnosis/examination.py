@@ -183,19 +183,24 @@ def state_restored(ends: Sequence[Stage], model: Any) -> Iterator[None]:
 
 def _merged(results: list[_Result]) -> list[Finding]:
     """Worst first, and once only where both sides of a split have the same stage at fault."""
-    distinct: dict[tuple[object, ...], Finding] = {}
-    stages: dict[tuple[object, ...], Stage] = {}
-    for result in sorted(results, key=lambda result: result.subject.is_validation):
-        about = result.about
-        for stage, finding in result.found:
-            key = finding.code, finding.severity, about.number(stage), about.call(stage)
-            placed = replace(advice.fitted(finding, about, stage), stage=about.place(stage))
-            first = distinct.setdefault(key, placed)
-            # A stage that only looks the same has to be mended separately.
-            is_twin = (seen := stages.setdefault(key, stage)) != stage and seen not in about.stages
-            if is_twin and about.is_validation and not first.evidence.endswith(_TWICE):
-                distinct[key] = replace(first, evidence=f"{first.evidence} {_TWICE}".strip())
-    return sorted(distinct.values(), key=lambda finding: _SEVERITIES.index(finding.severity))
+    alike = defaultdict(list)
+    for seen in _sightings(sorted(results, key=lambda result: result.subject.is_validation)):
+        about, finding = seen.subject, seen.finding
+        key = finding.code, finding.severity, about.number(seen.stage), about.call(seen.stage)
+        alike[key].append(seen)
+    findings = [_as_one(*sightings) for sightings in alike.values()]
+    return sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
+
+
+def _as_one(first: Sighting, *others: Sighting) -> Finding:
+    fitted = advice.fitted(first.finding, first.subject, first.stage)
+    finding = replace(fitted, stage=first.subject.place(first.stage))
+    # A stage that only looks the same has to be mended separately.
+    if any(
+        seen.subject.is_validation and first.stage not in seen.subject.stages for seen in others
+    ):
+        return replace(finding, evidence=f"{finding.evidence} {_TWICE}".strip())
+    return finding
 
 
 def _outline(subject: Subject) -> Outline:

@@ -58,52 +58,6 @@ def moved_apart(subject: Subject) -> Findings:
         yield stage, _in_two_branches(subject, stage)
 
 
-@inspection(
-    "masks and boxes moved apart", order=50, hidden_by=("image-mask-desync", "labels-unrelated")
-)
-def flipped_unseen(subject: Subject) -> Findings:
-    """Where the flipping is done in Python, a mask may fit its image better when mirrored."""
-    values = subject.values
-    if not (subject.has_unseen_code and values.inputs and values.targets):
-        return
-    image, mask = values.inputs[0], values.targets[0]
-    if not image.is_picture or not mask.is_numeric or mask.shape[:2] != image.shape[:2]:
-        return
-    pairs = zip(samples.flatten(image.blocks), samples.flatten(mask.blocks), strict=False)
-    found = [fits(*pair) for pair in itertools.islice(pairs, 200) if _has_few_levels(pair[1])]
-    if evidence := mirrored(found, "masks", plain_share=1 / 3):
-        finding = IMAGE_MASK_DESYNC.found(evidence, severity="warning")
-        remedy = "Check that both lists of files are in one order, and flip both with one draw."
-        yield subject.last_change, finding.with_remedy(remedy)
-
-
-def mirrored(found: list[np.ndarray], what: str, plain_share: float) -> str:
-    """Evidence from many results of `fits`, if there is any."""
-    clear = [fit.argmax() for fit in found if fit.max() > max(0.05, 2 * np.sort(fit)[-2])]
-    if len(clear) < max(16, len(found) * plain_share) or np.count_nonzero(clear) <= len(clear) / 5:
-        return ""
-    share = np.count_nonzero(clear) / len(clear)
-    return f"Of {len(clear)} {what} that plainly fit one way, {share:.0%} do so mirrored."
-
-
-def fits(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """How much of the image's variance the mask explains: as it is, and mirrored each way."""
-    pixels = np.atleast_3d(image).astype(float)
-    pixels = (pixels - pixels.mean((0, 1))).reshape(-1, pixels.shape[-1])
-    plane = np.atleast_3d(mask)
-    plane = plane.argmax(-1) if plane.shape[-1] > 1 else plane[..., 0]
-    plane = _stretched(plane, *image.shape[:2])
-    regions, explained = np.unique(plane, return_inverse=True)[1].reshape(plane.shape), []
-    for flipped in (regions, regions[:, ::-1], regions[::-1], regions[::-1, ::-1]):
-        sums = np.stack([np.bincount(flipped.ravel(), channel) for channel in pixels.T])
-        explained.append((sums**2 / np.bincount(flipped.ravel())).sum())
-    return np.array(explained) / ((pixels**2).sum() + 1e-12)
-
-
-def has_random_moves(subject: Subject) -> bool:
-    return any(stage in subject.maybe_random for stage in _movers(subject, subject.end))
-
-
 def _movers(subject: Subject, end: Stage) -> list[Stage]:
     maps = [s for s in layout.named(layout.upstream(end), "map") if s not in subject.loaders]
     return [stage for stage in maps if any(map(_MOVES.search, stage.ops))]
@@ -118,7 +72,7 @@ def _in_one_function(subject: Subject, stage: Stage) -> Finding | None:
         return None
     results, originals = _painted_trials(subject, stage)
     made = [[_first(part, batched) for part in tf.nest.flatten(result)] for result in results]
-    if pair and len(originals) > 1 and any(map(_has_few_levels, originals)):
+    if pair and len(originals) > 1 and any(map(has_few_levels, originals)):
         image, mask = pair
         likeness = [_likeness(parts[image], parts[mask]) for parts in made]
         drawn = [set(subject.flow(stage).outputs[index].draws) for index in pair]
@@ -152,7 +106,7 @@ def _in_two_branches(subject: Subject, stage: Stage) -> Finding | None:
         if not originals:
             return None
         sources += originals
-    if not any(map(_has_few_levels, sources)):
+    if not any(map(has_few_levels, sources)):
         return None
     return _mask_verdict(list(map(_likeness, *sides)), races=False)
 
@@ -196,7 +150,7 @@ def _is_plane(part: np.ndarray, batched: bool) -> bool:
     return len(shape) in (2, 3) and min(shape[:2]) >= 4 and (len(shape) == 3 or shape[1] != 4)
 
 
-def _has_few_levels(picture: np.ndarray) -> bool:
+def has_few_levels(picture: np.ndarray) -> bool:
     return len(np.unique(picture.ravel()[:: picture.size // 50_000 + 1])) <= min(
         _MOST_LEVELS, picture.size / 4
     )
@@ -228,17 +182,16 @@ def _pattern(cells: int) -> np.ndarray:
     return np.random.default_rng(0).permutation(np.arange(cells**2) % 2).reshape(cells, cells) > 0
 
 
-def _stretched(plane: np.ndarray, height: int, width: int) -> np.ndarray:
-    rows, columns = (
-        (np.arange(n) + 0.5) * old / n for n, old in zip((height, width), plane.shape, strict=True)
-    )
+def stretched(plane: np.ndarray, height: int, width: int) -> np.ndarray:
+    sides = zip((height, width), plane.shape[:2], strict=True)
+    rows, columns = ((np.arange(new) + 0.5) * old / new for new, old in sides)
     return plane[rows.astype(int)[:, None], columns.astype(int)]
 
 
 def _painted(picture: np.ndarray, batched: bool) -> np.ndarray:
     height, width = picture.shape[batched:][:2]
     side = min(height, width)
-    light = _stretched(_pattern(side if side < 12 else min(_CELLS, side // 2)), height, width)
+    light = stretched(_pattern(side if side < 12 else min(_CELLS, side // 2)), height, width)
     light = light[..., None] if picture.ndim - batched == 3 else light
     low, high = picture.min(), picture.max()
     levels = np.where(light, high, low) if high > low else light
@@ -250,7 +203,7 @@ def _likeness(*pictures: np.ndarray) -> float:
     planes = []
     for picture in map(np.atleast_3d, pictures):
         plane = picture[..., picture.astype(float).std((0, 1)).argmax()].astype(float)
-        planes.append(_stretched(plane, *pictures[0].shape[:2]).ravel())
+        planes.append(stretched(plane, *pictures[0].shape[:2]).ravel())
     return abs(np.corrcoef(planes)[0, 1]) if all(np.ptp(plane) > 0 for plane in planes) else np.nan
 
 

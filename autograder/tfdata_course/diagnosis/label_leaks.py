@@ -85,7 +85,7 @@ def _tokens(part: Part) -> list[np.ndarray]:
     """The ids of each sequence, which may be one-hot. Empty if it holds something else."""
     if not part.is_numeric or len(part.shape) not in (1, 2):
         return []
-    rows = [row for block in part.blocks for row in block if row.size][:_MOST_ROWS]
+    rows = [row for row in part.rows if row.size][:_MOST_ROWS]
     if len(part.shape) == 1:
         return rows if part.dtype.is_integer else []
     is_one_hot = all(row.ndim == 2 and (row.sum(1) == row.max(1)).all() for row in rows)

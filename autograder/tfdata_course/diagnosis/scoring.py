@@ -105,9 +105,10 @@ def differing_passes(subject: Subject) -> Findings:
         yield unseen[-1] if unseen else subject.end, _moved(subject, one.rows, two.rows)
     elif unseen:
         evidence = f"{others:,} of {len(two.rows):,} examples were new in a second pass."
-        # So few may only be those that a dropped short batch left out the first time.
-        is_slight = len(two) > 2 and others < max(two.sizes)
-        severity: Severity = "warning" if is_slight else "error"
+        # In a new order, so few may be those that a dropped short batch left out the first time.
+        all_full = len(two) > 2 and len(set(two.sizes)) == 1
+        may_be_spare = all_full and others < two.sizes[0] < count_differing(one.rows, two.rows)
+        severity: Severity = "warning" if may_be_spare else "error"
         yield unseen[-1], RANDOM_VALIDATION.found(evidence, severity=severity)
 
 

@@ -1,6 +1,7 @@
 """Splits and shards that overlap."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Collection, Hashable
 
@@ -92,17 +93,21 @@ def _leak(training: Subject, validation: Subject) -> Finding | None:
         if not (counted or followed):
             raise
         return None
-    if finding or counted or followed or training.was_read_whole or _has_come_round(training):
+    if finding or counted or followed or all(map(_has_shown_all, (training, validation))):
         return finding
     raise NotExamined("the two sides have no files or arrays to compare, and are too long to read")
 
 
-def _has_come_round(side: Subject) -> bool:
-    """A generator that loops has shown all it has once half of a read brings nothing new."""
-    rows = side.epoch().rows
-    half = len(rows) // 2
+def _has_shown_all(side: Subject) -> bool:
+    """A generator that loops has, once an epoch or more of a read brings nothing new."""
+    if side.was_read_whole:
+        return True
+    sample = side.epoch()
+    rows, half = sample.rows, len(sample.rows) // 2
     is_looping = side.has_unseen_code and not any(map(layout.repeats, side.stages))
-    return is_looping and half > 100 and set(rows[half:]) <= set(rows[:half])
+    # For less than that, it may only be staying on one shard.
+    is_long = half > 100 and len(sample) >= 2 * (side.steps_per_epoch or math.inf)
+    return is_looping and is_long and set(rows[half:]) <= set(rows[:half])
 
 
 def _leak_in_sources(

@@ -1,13 +1,12 @@
-"""Labels and masks that were parted from their inputs before the pipeline began."""
+"""Labels that were parted from their inputs before the pipeline began."""
 
 import math
 import zlib
 
 import numpy as np
 
-from tfdata_course.diagnosis.experiments import features, samples
-from tfdata_course.diagnosis.experiments.values import Part, Values
-from tfdata_course.diagnosis.geometry import has_random_moves
+from tfdata_course.diagnosis.experiments import features
+from tfdata_course.diagnosis.experiments.values import Values
 from tfdata_course.diagnosis.inspection import Findings, Subject, inspection
 from tfdata_course.diagnosis.numbering import LABELS_UNRELATED
 
@@ -15,15 +14,13 @@ _FEWEST_ROWS = 300
 _FEWEST_OF_A_CLASS = 20
 _SIGMAS = 3 * 1.2  # rows judge each other, so scores by chance spread a fifth more than coin tosses
 _COMPONENTS = 24
-_FEWEST_MASKS, _MOST_MASKS, _MOST_IMAGES = 48, 200, 3_000
-_SIDE = 24  # pixels, at which masks are laid on images
-_CAUSES = (
+CAUSES = (
     *("zip-misaligned", "blank-images", "non-finite-values"),
     *("scrambled-pixels", "value-range-mismatch", "mixed-scales", "aliased-generator-buffer"),
 )
 
 
-@inspection("labels against inputs", order=50, role="train", hidden_by=_CAUSES)
+@inspection("labels against inputs", order=50, role="train", hidden_by=CAUSES)
 def classes_at_chance(subject: Subject) -> Findings:
     if not (scores := _scores(subject.values)):
         return
@@ -90,56 +87,3 @@ def _scores(values: Values) -> tuple[float, float, float] | None:
         return None
     first, second = (float(np.mean(list(each.values()))) for each in (by_mean, by_neighbour))
     return first, second, 1 / len(sizes)
-
-
-@inspection("labels against inputs", order=51, hidden_by=_CAUSES)
-def masks_of_others(subject: Subject) -> Findings:
-    values = subject.values
-    if has_random_moves(subject):
-        return  # `geometry` tries those functions, and can say which is at fault
-    if not values.inputs or not values.targets:
-        return
-    image, mask = values.inputs[0], values.targets[0]
-    if not image.is_picture or not mask.is_numeric or mask.shape[:2] != image.shape[:2]:
-        return
-    objects = np.array(list(map(_foreground, _small(mask, _MOST_MASKS))), "float32")
-    shares = objects.mean(1)
-    if len(usable := np.flatnonzero((shares > 0.01) & (shares < 0.9))) < _FEWEST_MASKS:
-        return
-    objects = features.standardised(objects[usable].T).T
-    pixels = np.nan_to_num(np.array(_small(image, _MOST_IMAGES), "float32"))
-    pixels -= pixels.mean(1, keepdims=True)
-    # The share of each image's variance that each mask explains.
-    sizes = (pixels**2).sum((1, 2)) * _SIDE**2 + 1e-12
-    fits = ((objects @ pixels) ** 2).sum(2).T / sizes
-    own = fits[range(len(usable)), usable]
-    beaten, best = np.mean(fits > own[:, None]), np.median(fits.max(1))
-    grids, partners = objects.reshape(-1, _SIDE, _SIDE), pixels[usable]
-    # Those that fit once they are mirrored are their images' own.
-    mirrored = [
-        ((np.flip(grids, axes).reshape(len(grids), 1, -1) @ partners) ** 2).sum((1, 2))
-        for axes in (1, 2, (1, 2))
-    ]
-    at_best = np.maximum(own, np.max(mirrored, 0) / sizes[usable])
-    if beaten > 0.4 and best > max(0.25, 3 * np.median(own), 1.5 * np.median(at_best)):
-        evidence = (
-            f"A mask explains {np.median(own):.0%} of its own image's variance, which is no more "
-            f"than of any image, and {best:.0%} of the one that it fits best."
-        )
-        remedy = "List images and masks in one order: work one path out from the other."
-        yield subject.stages[0], LABELS_UNRELATED.found(evidence).with_remedy(remedy)
-
-
-def _small(part: Part, count: int) -> list[np.ndarray]:
-    """Each with a row for each of a grid of pixels."""
-    found = []
-    for picture in map(np.atleast_3d, samples.flatten(part.blocks)[:count]):
-        down, across = (np.linspace(0, n - 1, _SIDE).round().astype(int) for n in picture.shape[:2])
-        found.append(picture[down[:, None], across].reshape(_SIDE**2, -1))
-    return found
-
-
-def _foreground(mask: np.ndarray) -> np.ndarray:
-    """Nothing, if it has no background, as a photo has none."""
-    _, regions, sizes = np.unique(mask, return_inverse=True, return_counts=True, axis=0)
-    return (regions.ravel() != sizes.argmax()) & (sizes.max() > len(mask) / 4)

@@ -41,11 +41,11 @@ def lost_words(subject: Subject) -> Findings:
     if not texts:
         return
     part = max(texts, key=lambda part: len(np.unique(part.flat)))  # not a mask beside the ids
-    whole = [row for block in part.blocks for row in block][:2000]
+    whole = part.rows[:2000]
     rows, stage = list(map(np.trim_zeros, whole)), lookups[-1] if lookups else subject.last_change
     # Zeros between the others, or on both sides of them, would make it a bag of words.
     padded = [
-        row.all() and (not row.size or all_[0] or all_[-1])
+        bool(row.all() and (not row.size or all_[0] or all_[-1]))
         for row, all_ in zip(rows, whole, strict=True)
     ]
     if len(rows) < _FEWEST_ROWS or np.mean(padded) < 0.8:

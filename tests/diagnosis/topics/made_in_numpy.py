@@ -7,7 +7,18 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tests.diagnosis.pipelines import SCALE, Call, D, on_x, parsed, text_files
+from tests.diagnosis.pipelines import (
+    BYTES,
+    MIXED,
+    SCALE,
+    Call,
+    D,
+    loader,
+    on_x,
+    parsed,
+    save,
+    text_files,
+)
 from tests.diagnosis.topics.real_data import (
     apart,
     clothes,
@@ -75,7 +86,7 @@ def after_the_split(grow, x, y):
     return Call(fed(*grow(x[order[40:]], y[order[40:]])), held_out)
 
 
-def outlines(deal=lambda masks: masks):
+def outlines(deal=lambda masks: masks, **options):
     images = clothes()[0]
     shifts = np.random.default_rng(0).integers(0, 28, (len(images), 2))
     placed = np.stack(
@@ -84,7 +95,12 @@ def outlines(deal=lambda masks: masks):
             for x, (a, b) in zip(images[:600], shifts, strict=False)
         ]
     )
-    return fed(placed, deal((placed > 0.1).astype("int32")))
+    return fed(placed, deal((placed > 0.1).astype("int32")), **options)
+
+
+def flipped_together(image, mask):
+    heads = tf.random.uniform([]) < 0.5
+    return tuple(tf.where(heads, part[:, ::-1], part) for part in (image, mask))
 
 
 def letters(cut):
@@ -130,6 +146,14 @@ def unlabelled(share):
 def hot(first, depth):
     x, y = data.penguins()
     return fed(x, np.eye(depth, dtype="float32")[y + first])
+
+
+def with_folders(folder, *strays):
+    for index, label in enumerate(MIXED[:200]):  # enough that no class is missing by chance
+        save(folder / "images" / str(label) / f"{index}.png", BYTES[index])
+    for name in strays:
+        (folder / "images" / name).mkdir()
+    return loader(folder)
 
 
 def trained_on(y, last, loss):
@@ -191,6 +215,7 @@ FAULTY = {
         "in a table": lambda _: fed(apart(data.penguins()[0]), data.penguins()[1]),
         "on both sides": lambda _: split(apart(clothes()[0]), clothes()[1]),
         "masks in another order": lambda _: outlines(apart),
+        "masks in another order, then flipped": lambda _: outlines(apart, then=lambda rows: rows.map(flipped_together)),
     },
     "target-in-window": {
         "tokens not shifted": lambda _: letters(lambda rows: (rows, rows)),
@@ -208,7 +233,7 @@ FAULTY = {
         "a series, on each side": lambda _: forecast(lambda a, b, _: (unit(a), unit(b))),
     },
     "small-shuffle-buffer": {"an autoencoder's": lambda _: unlabelled(0.04)},
-    "class-missing": {"numbered from 1": lambda _: hot(1, 4), "one too many": lambda _: hot(0, 4)},
+    "class-missing": {"numbered from 1": lambda _: hot(1, 4), "one too many": lambda _: hot(0, 4), "a stray folder": lambda folder: with_folders(folder, "0 (copy)")},
     "labels-misfit": {
         "a softmax of one unit": lambda _: trained_on(is_first(), keras.layers.Dense(1, "softmax"), "binary_crossentropy"),
         "one output for two targets": lambda _: trained_on(two_targets(), keras.layers.Dense(1), "mse"),
@@ -237,6 +262,7 @@ SOUND = {
         "clothes alone": lambda _: fed(*clothes()),
         "a table alone": lambda _: fed(*data.penguins()),
         "masks in order": lambda _: outlines(),
+        "masks in order, then flipped": lambda _: outlines(then=lambda rows: rows.map(flipped_together)),
     },
     "target-in-window": {
         "tokens shifted": lambda _: letters(lambda rows: (rows[:, :-1], rows[:, 1:])),
@@ -249,7 +275,7 @@ SOUND = {
     },
     "scaler-saw-validation": {"a series, by training": lambda _: forecast(lambda a, b, _: (unit(a), unit(b, a)))},
     "small-shuffle-buffer": {"an autoencoder's, whole": lambda _: unlabelled(1)},
-    "class-missing": {"all three": lambda _: hot(0, 3)},
+    "class-missing": {"all three": lambda _: hot(0, 3), "every folder has some": with_folders},
     "labels-misfit": {
         "a sigmoid of one unit": lambda _: trained_on(is_first(), keras.layers.Dense(1, "sigmoid"), "binary_crossentropy"),
         "two outputs for two targets": lambda _: trained_on(two_targets(), keras.layers.Dense(2), "mse"),

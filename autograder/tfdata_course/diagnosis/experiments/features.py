@@ -14,7 +14,7 @@ def table_for(part: Part) -> np.ndarray:
     if not part.dtype.is_integer or len(part.shape) != 1 or part.flat.max(initial=0) < 20:
         table = np.zeros((0, 0)) if part.table is None else part.table
         return table[:_MOST_ROWS].astype("float32")
-    rows = [row for block in part.blocks for row in block][:_MOST_ROWS]
+    rows = part.rows[:_MOST_ROWS]
     bags = [np.bincount(row[row > 0] % _BUCKETS, minlength=_BUCKETS) for row in rows]
     return np.sqrt(bags, dtype="float32") if len(rows) >= FEWEST_ROWS else np.zeros((0, 0))
 

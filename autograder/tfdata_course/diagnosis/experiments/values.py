@@ -41,6 +41,10 @@ class Part:
         return np.concatenate([block.ravel() for block in self.blocks])
 
     @functools.cached_property
+    def rows(self) -> list[np.ndarray]:
+        return samples.flatten(self.blocks)
+
+    @functools.cached_property
     def finite(self) -> np.ndarray:
         """Empty unless it holds numbers."""
         return self.flat[np.isfinite(self.flat)] if self.is_numeric else np.zeros(0)
